@@ -1,0 +1,1 @@
+//! Scripted servers and a hermetic environment for tests and benchmarks.
