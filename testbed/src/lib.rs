@@ -1,1 +1,37 @@
 //! Scripted servers and a hermetic environment for tests and benchmarks.
+//!
+//! It knows doublecheck only from outside, as a user does: flags, files and HTTP.
+//!
+//! ```no_run
+//! use doublecheck_testbed::{Reply, TestEnv, json, write_report};
+//!
+//! let env = TestEnv::sample();
+//! let read = env.read_sample();
+//! env.model.script(move |request| match request.step {
+//!     0 => Reply::shell(&read),
+//!     1 => Reply::shell(write_report("Nothing is wrong.", json!([]))),
+//!     _ => Reply::say("Done."),
+//! });
+//! env.run(["check", "--agent", "codex"]).expect_code(0);
+//! env.last_run().expect_status("errors", "clean");
+//! ```
+
+mod agents;
+mod env;
+mod model;
+mod process;
+mod run;
+mod server;
+mod shell;
+mod wait;
+
+pub use agents::{Agent, pinned_agents};
+pub use env::{ANTHROPIC_KEY, OPENAI_KEY, SAMPLE_FAULT, SAMPLE_PATH, TestEnv};
+pub use model::{Model, Reply, Request, Usage, Wire};
+pub use process::{Output, Process, Running};
+pub use run::Run;
+pub use rustix::process::Signal;
+pub use serde_json::{Value, json};
+pub use server::{HttpRequest, Response, Server};
+pub use shell::{SCRATCH, quote, write_report};
+pub use wait::{Gate, wait_until};

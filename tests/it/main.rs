@@ -1,1 +1,3 @@
-//! Tests through the binary.
+//! Tests through the binary. `docs/testing.md` says how they are run and written.
+
+mod scripted_model;

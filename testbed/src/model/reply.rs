@@ -1,0 +1,236 @@
+//! What a script answers, and how that is paced or broken on its way out.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream::{self, StreamExt};
+use serde_json::{Value, json};
+
+use super::{Request, Turn, Wire, chat, messages, responses};
+use crate::server::Response;
+use crate::wait::Gate;
+
+/// The tokens that a reply reports. Each wire adds them up in its own way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage {
+    /// Input that was not read from the cache.
+    pub input: u64,
+    pub cached: u64,
+    pub output: u64,
+}
+
+impl Default for Usage {
+    fn default() -> Self {
+        Self {
+            input: 1000,
+            cached: 0,
+            output: 100,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Action {
+    Shell(String),
+    Tool(String, Value),
+    Say(String),
+    Http(u16, String),
+}
+
+/// A script's answer: make one with a constructor, then adjust it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Reply {
+    action: Action,
+    headers: Vec<(String, String)>,
+    usage: Usage,
+    delay: Duration,
+    start: Option<Gate>,
+    middle: Option<Gate>,
+    cut: bool,
+}
+
+impl Reply {
+    fn new(action: Action) -> Self {
+        Self {
+            action,
+            headers: Vec::new(),
+            usage: Usage::default(),
+            delay: Duration::ZERO,
+            start: None,
+            middle: None,
+            cut: false,
+        }
+    }
+
+    /// Runs `command` with whichever shell tool the agent has.
+    pub fn shell(command: impl AsRef<str>) -> Self {
+        Self::new(Action::Shell(command.as_ref().into()))
+    }
+
+    /// Calls a tool by name. For codex, a string `input` calls a free-form tool such as `exec`.
+    pub fn tool(name: &str, input: Value) -> Self {
+        Self::new(Action::Tool(name.into(), input))
+    }
+
+    /// Says `text` and ends the turn.
+    pub fn say(text: impl Into<String>) -> Self {
+        Self::new(Action::Say(text.into()))
+    }
+
+    /// An API error, in a shape that both vendors' clients read.
+    pub fn error(status: u16, kind: &str, message: &str) -> Self {
+        let error = json!({"type": kind, "code": kind, "message": message});
+        Self::http(status, json!({"type": "error", "error": error}).to_string())
+            .header("content-type", "application/json")
+    }
+
+    /// Any status and body.
+    pub fn http(status: u16, body: impl Into<String>) -> Self {
+        Self::new(Action::Http(status, body.into()))
+    }
+
+    /// A redirect that asks for the same request at `url`.
+    pub fn redirect(url: &str) -> Self {
+        Self::http(307, "").header("location", url)
+    }
+
+    /// Never answers.
+    pub fn hang() -> Self {
+        Self::say("").after(&Gate::default())
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn usage(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    /// Sends nothing for this long.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+
+    /// Sends nothing until `gate` opens.
+    pub fn after(self, gate: &Gate) -> Self {
+        Self {
+            start: Some(gate.clone()),
+            ..self
+        }
+    }
+
+    /// Sends the first half, and the rest when `gate` opens.
+    pub fn stall(self, gate: &Gate) -> Self {
+        Self {
+            middle: Some(gate.clone()),
+            ..self
+        }
+    }
+
+    /// Sends the first half, then drops the connection.
+    pub fn cut(self) -> Self {
+        Self { cut: true, ..self }
+    }
+
+    pub(super) fn calls_tool(&self) -> bool {
+        matches!(self.action, Action::Shell(_) | Action::Tool(..))
+    }
+
+    /// `serial` makes the reply's ids unique.
+    pub(super) fn render(mut self, request: &Request, serial: usize) -> Response {
+        let turn = match self.action.clone() {
+            Action::Http(status, body) => return self.send(status, in_two(&body)),
+            Action::Say(text) => Turn::Text(text),
+            Action::Tool(name, input) => Turn::Call { name, input },
+            Action::Shell(command) => shell_call(request, &command),
+        };
+        let render = match request.wire {
+            Wire::Messages => messages::render,
+            Wire::Responses => responses::render,
+            Wire::Chat => chat::render,
+        };
+        let rendered = render(request, &turn, self.usage, serial);
+        let (media_type, chunks) = if request.stream {
+            ("text/event-stream", rendered.events)
+        } else {
+            ("application/json", in_two(&rendered.whole.to_string()))
+        };
+        self = self.header("content-type", media_type);
+        self.send(200, chunks)
+    }
+
+    fn send(self, status: u16, mut first: Vec<String>) -> Response {
+        let Self {
+            headers,
+            delay,
+            start,
+            middle,
+            cut,
+            ..
+        } = self;
+        let second = first.split_off(first.len() / 2);
+        let chunks = |texts: Vec<String>| stream::iter(texts).map(|text| Ok(Bytes::from(text)));
+        let rest = stream::once(async move {
+            if let Some(gate) = middle {
+                gate.opened().await;
+            }
+            if !cut {
+                return chunks(second).boxed();
+            }
+            // The server flushes only when the body has nothing ready.
+            tokio::task::yield_now().await;
+            stream::iter([Err(io::Error::other("cut by the script"))]).boxed()
+        });
+        let ready = async move {
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+            if let Some(gate) = start {
+                gate.opened().await;
+            }
+        };
+        let body = chunks(first).chain(rest.flatten()).boxed();
+        Response {
+            status,
+            headers,
+            ready: Box::pin(ready),
+            body,
+        }
+    }
+}
+
+fn in_two(body: &str) -> Vec<String> {
+    super::halves(body).map(String::from).into()
+}
+
+fn shell_call(request: &Request, command: &str) -> Turn {
+    let codex_arguments = json!({"cmd": command, "yield_time_ms": 30_000});
+    let (name, input) = if request.has_tool("Bash") {
+        ("Bash", json!({ "command": command }))
+    } else if request.has_tool("exec") {
+        // codex's code mode. A slow command hands back a session, which has to be drained.
+        let program = format!(
+            "// @exec: {{\"yield_time_ms\": 120000}}\n\
+             let result = await tools.exec_command({codex_arguments});\n\
+             let output = result.output;\n\
+             while (result.session_id) {{\n\
+               result = await tools.write_stdin({{session_id: result.session_id}});\n\
+               output += result.output;\n\
+             }}\n\
+             text(output);"
+        );
+        ("exec", program.into())
+    } else if request.has_tool("exec_command") {
+        ("exec_command", codex_arguments)
+    } else {
+        ("shell", json!({ "command": command }))
+    };
+    Turn::Call {
+        name: name.into(),
+        input,
+    }
+}
