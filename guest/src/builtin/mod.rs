@@ -1,1 +1,146 @@
-//! The builtin agent.
+//! The builtin agent: a small tool loop, and a chunk mode for models that cannot call tools.
+//!
+//! It runs in the sandbox and speaks plain HTTP to the broker. It holds no credential and gives no
+//! verdict: the host judges the files that it leaves.
+
+mod answer;
+mod chunk_mode;
+mod chunks;
+mod client;
+mod conversation;
+mod process;
+mod reply;
+mod request;
+mod tool_mode;
+mod tools;
+mod window;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use client::Client;
+use tool_mode::Ending;
+
+const REPORT: &str = "report.md";
+const FINDINGS: &str = "findings.json";
+const SCOPE: &str = "scope.txt";
+
+/// What the host tells the agent about one job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub wire: Wire,
+    /// The broker's address, without `/v1` or a trailing slash.
+    pub base_url: String,
+    pub model: String,
+    pub mode: Mode,
+    /// In tokens. `None` goes by the model's name.
+    pub context_window: Option<u32>,
+    /// The most model replies that the tool loop may take.
+    pub max_turns: Option<u32>,
+    /// The read-only tree under inspection.
+    pub target: PathBuf,
+    /// How many bytes of the prompt all checks of the run share; a cache breakpoint goes there.
+    pub shared_prefix: usize,
+    /// The run context and check body alone, for chunk mode. `None` if the job is no inspection.
+    pub brief: Option<String>,
+}
+
+/// The format that the endpoint speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Wire {
+    Chat,
+    Messages,
+}
+
+/// How the model gets to see the target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Tools, or chunks if the model turns out not to use them.
+    #[default]
+    Auto,
+    Tools,
+    Chunks,
+}
+
+/// One line of the agent's stdout. The last one, and no other, is a `Result`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    Tool { name: String, detail: String },
+    Text { text: String },
+    Note { text: String },
+    Result { error: Option<String> },
+}
+
+/// Runs one job in the current directory, with the prompt on stdin.
+pub fn main(settings_file: &Path) -> ExitCode {
+    let error = run(settings_file).err().map(|error| format!("{error:#}"));
+    let code = ExitCode::from(u8::from(error.is_some()));
+    emit(&Event::Result { error });
+    code
+}
+
+fn run(settings_file: &Path) -> Result<()> {
+    let settings: Settings = serde_json::from_slice(
+        &fs::read(settings_file)
+            .with_context(|| format!("cannot read `{}`", settings_file.display()))?,
+    )
+    .with_context(|| format!("`{}` holds no valid settings", settings_file.display()))?;
+    let prompt = io::read_to_string(io::stdin()).context("cannot read the prompt")?;
+    let scratch = env::current_dir().context("cannot find the scratch directory")?;
+    let mut client = Client::new(&settings);
+
+    if settings.mode != Mode::Chunks {
+        match tool_mode::run(&settings, &mut client, &prompt, &scratch)? {
+            Ending::Finished => return Ok(()),
+            Ending::Unusable(why) if settings.brief.is_none() => bail!("{why}"),
+            Ending::Unusable(why) if settings.mode == Mode::Tools => {
+                bail!("{why}; `--builtin-mode chunks` needs no tools and less room")
+            }
+            Ending::Unusable(why) => note(format!("switching to chunk mode: {why}")),
+        }
+    }
+    let brief = settings.brief.as_deref();
+    let brief = brief.context("chunk mode can only inspect files, and this job needs tools")?;
+    chunk_mode::run(&mut client, brief, &settings.target, &scratch)
+}
+
+fn emit(event: &Event) {
+    let line = serde_json::to_string(event).expect("an event is plain strings");
+    // A closed pipe means that the supervisor is gone, and the sandbox with it.
+    let _ = writeln!(io::stdout(), "{line}");
+}
+
+fn note(text: String) {
+    emit(&Event::Note { text });
+}
+
+/// A deadline can strike at any moment, and the host then collects whatever is there.
+fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut draft = path.as_os_str().to_owned();
+    draft.push(".draft");
+    fs::write(&draft, content)?;
+    fs::rename(&draft, path).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// The start of `text`, at most `bytes` long.
+fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases: 128,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

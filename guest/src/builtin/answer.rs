@@ -1,0 +1,208 @@
+//! A model's answer about one chunk: its schema, and how it is read.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::chunks::Piece;
+use super::clip;
+use super::reply::Reply;
+use super::tools::number;
+
+const SEVERITIES: [&str; 4] = ["low", "medium", "high", "critical"];
+/// A longer list makes a grammar that slows sampling, for a model large enough not to need it.
+const MAX_LISTED_LINES: usize = 400;
+const MAX_LISTED_BYTES: usize = 200;
+
+pub struct Answer {
+    pub summary: String,
+    pub findings: Vec<Finding>,
+}
+
+/// As in `findings.json`.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// `None` leaves it to the check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<&'static str>,
+    pub title: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub quote: String,
+}
+
+/// The answer's schema. A small model cannot copy a line faithfully, so the paths and lines of
+/// `listed` become the only ones that it can name.
+pub fn schema(listed: Option<&[Piece]>) -> Value {
+    let text = json!({"type": "string"});
+    let (mut path, mut quote) = (text.clone(), text.clone());
+    if let Some(chunk) = listed {
+        let lines = chunk.iter().flat_map(|piece| &piece.lines);
+        let lines = lines.map(|line| clip(line.trim(), MAX_LISTED_BYTES));
+        let lines: BTreeSet<_> = lines
+            .filter(|line| line.contains(char::is_alphanumeric))
+            .collect();
+        if (1..=MAX_LISTED_LINES).contains(&lines.len()) {
+            quote["enum"] = json!(lines);
+        }
+        path["enum"] = json!(
+            chunk
+                .iter()
+                .map(|piece| &piece.path)
+                .collect::<BTreeSet<_>>()
+        );
+    }
+    let severities: Vec<_> = ["unrated"].iter().chain(&SEVERITIES).collect();
+    let finding = object(json!({
+        "path": path, "quote": quote, "line": {"type": "integer"}, "title": text, "detail": text,
+        "severity": {"type": "string", "enum": severities},
+    }));
+    object(json!({"summary": text, "findings": {"type": "array", "items": finding}}))
+}
+
+/// Strict mode wants every property required and no others allowed.
+fn object(properties: Value) -> Value {
+    let names: Vec<_> = properties
+        .as_object()
+        .into_iter()
+        .flat_map(|map| map.keys())
+        .collect();
+    json!({"type": "object", "properties": properties, "required": names, "additionalProperties": false})
+}
+
+/// Reads a complete reply. One unreadable finding spoils the answer, so that none is lost quietly.
+pub fn read(reply: &Reply, chunk: &[Piece]) -> Result<Answer> {
+    let mut answer = Answer {
+        summary: String::new(),
+        findings: Vec::new(),
+    };
+    let mut texts: Vec<&str> = reply.calls.iter().map(|call| &*call.arguments).collect();
+    if texts.is_empty() {
+        texts.push(&reply.text);
+    }
+    for text in texts {
+        let value: Value = serde_json::from_str(unwrapped(text)).context("it is not JSON")?;
+        answer.summary += value["summary"].as_str().unwrap_or_default();
+        for value in value["findings"]
+            .as_array()
+            .context("it has no `findings` list")?
+        {
+            let finding = finding(value, chunk)?;
+            if !answer.findings.contains(&finding) {
+                answer.findings.push(finding);
+            }
+        }
+    }
+    Ok(answer)
+}
+
+/// Without an enforced schema, the object may come after thoughts or inside a code fence.
+fn unwrapped(text: &str) -> &str {
+    let thoughts = text.trim_start().strip_prefix("<think>");
+    let text = thoughts.map_or(text, |rest| {
+        rest.split_once("</think>").unwrap_or_default().1
+    });
+    let span = text.find('{').zip(text.rfind('}'));
+    span.and_then(|(start, end)| text.get(start..=end))
+        .unwrap_or(text)
+}
+
+fn finding(value: &Value, chunk: &[Piece]) -> Result<Finding> {
+    let text = |key: &str| value[key].as_str().unwrap_or_default().trim().to_owned();
+    let mut finding = Finding {
+        path: text("path"),
+        line: number(value, "line"),
+        severity: SEVERITIES
+            .into_iter()
+            .find(|name| text("severity").eq_ignore_ascii_case(name)),
+        title: text("title"),
+        detail: text("detail"),
+        quote: text("quote"),
+    };
+    ensure!(!finding.path.is_empty(), "a finding has no `path`");
+    ensure!(!finding.title.is_empty(), "a finding has no `title`");
+    // The quote is surer than the path and the number. One that is nowhere is left for the host
+    // to call unfounded.
+    let places = chunk.iter().flat_map(|piece| {
+        let lines = piece.numbered_lines();
+        let lines =
+            lines.filter(|(_, line)| !finding.quote.is_empty() && line.contains(&finding.quote));
+        lines.map(|(number, _)| (&piece.path, number))
+    });
+    let nearest = places.min_by_key(|&(path, number)| {
+        (
+            *path != finding.path,
+            number.abs_diff(finding.line.unwrap_or(0)),
+        )
+    });
+    if let Some((path, number)) = nearest {
+        (finding.path, finding.line) = (path.clone(), Some(number));
+    }
+    Ok(finding)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chunk() -> [Piece; 1] {
+        let lines = ["  go(\"x\");", "}", "", "go(\"x\");"]
+            .map(str::to_owned)
+            .to_vec();
+        [Piece {
+            path: "a.js".into(),
+            first: 10,
+            lines,
+            total: 20,
+        }]
+    }
+
+    fn findings(text: &str) -> Result<Vec<Finding>> {
+        let reply = Reply {
+            text: text.into(),
+            ..Reply::default()
+        };
+        Ok(read(&reply, &chunk())?.findings)
+    }
+
+    #[test]
+    fn only_lines_of_the_chunk_can_be_quoted() {
+        let schema = schema(Some(&chunk()));
+        let fields = &schema["properties"]["findings"]["items"]["properties"];
+        assert_eq!(fields["quote"]["enum"], json!(["go(\"x\");"]));
+    }
+
+    #[test]
+    fn a_finding_moves_to_the_nearest_line_with_its_quote() {
+        let finding = json!({"path": "b.js", "line": 14, "title": "t", "quote": "go(", "severity": "unrated"});
+        let answer = json!({"findings": [finding, finding]});
+        let found = findings(&format!("<think>{{}}</think>```json\n{answer}\n```")).unwrap();
+        assert_eq!(
+            json!(found),
+            json!([{"path": "a.js", "line": 13, "title": "t", "quote": "go("}])
+        );
+    }
+
+    #[test]
+    fn nothing_but_an_empty_list_is_clean() {
+        assert_eq!(findings(r#"{"findings": []}"#).unwrap(), []);
+        let thought = r#"<think>{"findings": []}"#;
+        for text in [
+            "",
+            "Fine.",
+            "}{",
+            "{}",
+            r#"{"findings": null}"#,
+            r#"{"findings": [1]}"#,
+            thought,
+        ] {
+            assert!(findings(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The tool loop: ask, run the calls, and ask again until the model makes none.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+
+use super::client::{Client, Failure};
+use super::conversation::{Turn, fit};
+use super::reply::{Reply, Stop};
+use super::request::{Offer, Request};
+use super::tools::{self, Tools};
+use super::{Event, FINDINGS, Mode, REPORT, Settings, emit, note};
+
+const DEFAULT_MAX_TURNS: u32 = 200;
+/// With less room than this beside the prompt, no page of a file is worth reading.
+const MIN_ROOM_TOKENS: usize = 400;
+const MAX_RESULT_TOKENS: usize = 12_000;
+const MAX_TRUNCATIONS: u32 = 3;
+/// How many turns before the limit the model is told to finish.
+const LAST_TURNS: u32 = 3;
+
+pub enum Ending {
+    Finished,
+    /// The loop cannot work with this model, for this reason. No tool has run.
+    Unusable(String),
+}
+
+pub fn run(
+    settings: &Settings,
+    client: &mut Client,
+    prompt: &str,
+    scratch: &Path,
+) -> Result<Ending> {
+    let definitions = tools::definitions();
+    let opening = Request {
+        system: include_str!("tool_mode.md").trim_end(),
+        prompt,
+        shared_prefix: settings.shared_prefix,
+        turns: &[],
+        offer: Offer::Tools(&definitions),
+        greedy: false,
+    };
+    let opening_tokens = opening.tokens();
+    let inspection = settings.brief.is_some();
+    let max_turns = settings.max_turns.unwrap_or(DEFAULT_MAX_TURNS);
+    let mut tools = Tools::new(&settings.target, scratch);
+    let mut turns = Vec::new();
+    // Of every call so far.
+    let mut ids = HashSet::new();
+    let (mut taken, mut truncations, mut reminded) = (0, 0, false);
+    let mut counted_before = None;
+
+    while taken < max_turns {
+        let unusable = |why: String| {
+            ensure!(ids.is_empty(), "{why}");
+            Ok(Ending::Unusable(why))
+        };
+        let room = client.window.input().saturating_sub(opening_tokens);
+        if room < MIN_ROOM_TOKENS {
+            return unusable(format!(
+                "the prompt (about {opening_tokens} tokens) leaves no room to work in a context \
+                 window of {}; raise the model's window and `--context-window`",
+                client.window.size()
+            ));
+        }
+        if fit(&mut turns, room) {
+            note("dropped earlier output to fit the context window".to_owned());
+            counted_before = None;
+        }
+        let request = Request {
+            turns: &turns,
+            ..opening
+        };
+        let mut reply = match client.ask(&request) {
+            Ok(reply) => reply,
+            Err(Failure::Overflow) => continue,
+            Err(Failure::OfferRefused(why)) => {
+                return unusable(format!("the endpoint refuses tools: {why}"));
+            }
+            Err(Failure::Other(error)) => return Err(error),
+        };
+        // The conversation only grew, so a lower count means that Ollama left out its start,
+        // which is the task.
+        let counted = client.counted(&reply);
+        if let (Some(now), Some(before)) = (counted, counted_before)
+            && now < before
+        {
+            client.cut_silently(&request, before);
+            counted_before = None;
+            continue;
+        }
+        counted_before = counted;
+        taken += 1;
+        if !reply.text.trim().is_empty() {
+            emit(&Event::Text {
+                text: reply.text.clone(),
+            });
+        }
+
+        if reply.calls.is_empty() && ids.is_empty() && inspection && settings.mode == Mode::Auto {
+            return unusable("the model answered without calling a tool".to_owned());
+        }
+        if reply.stop == Stop::Truncated {
+            truncations += 1;
+            let limit = client.window.reply();
+            ensure!(
+                truncations < MAX_TRUNCATIONS,
+                "the model's reply was cut off at its limit of {limit} tokens, {truncations} times in a row"
+            );
+            turns.push(aside(
+                "[cut off]",
+                "Your reply was too long, and none of its calls ran. Say less, and write long files in parts with `append`.",
+            ));
+            continue;
+        }
+        truncations = 0;
+        if reply.calls.is_empty() {
+            // The host judges what is still missing after one reminder.
+            match missing(scratch).filter(|_| inspection && !reminded && taken < max_turns) {
+                Some(reminder) => turns.push(aside(&reply.text, &reminder)),
+                None => return Ok(Ending::Finished),
+            }
+            reminded = true;
+            continue;
+        }
+
+        for call in &mut reply.calls {
+            let mut serial = ids.len();
+            while call.id.is_empty() || !ids.insert(call.id.clone()) {
+                // Nine letters and digits, as Mistral's chat template demands.
+                call.id = format!("call{serial:05}");
+                serial += 1;
+            }
+        }
+        let remark = (max_turns - taken == LAST_TURNS).then(|| {
+            format!("You have {LAST_TURNS} replies left. Write your files now, then stop.")
+        });
+        let results = vec![String::new(); reply.calls.len()];
+        let mut turn = Turn {
+            reply,
+            results,
+            remark,
+        };
+        // All results must reach the model together, and leave some room for its earlier notes.
+        let share = room.saturating_sub(turn.tokens()) * 3 / 4 / turn.results.len();
+        for (call, result) in turn.reply.calls.iter().zip(&mut turn.results) {
+            *result = tools.run(call, share.min(MAX_RESULT_TOKENS));
+        }
+        turns.push(turn);
+    }
+    bail!("the model had not finished after {max_turns} turns")
+}
+
+/// A turn without calls.
+fn aside(said: &str, remark: &str) -> Turn {
+    // Endpoints reject an empty message.
+    let text = if said.trim().is_empty() {
+        "[silent]"
+    } else {
+        said
+    };
+    Turn {
+        reply: Reply {
+            text: text.to_owned(),
+            ..Reply::default()
+        },
+        results: Vec::new(),
+        remark: Some(remark.to_owned()),
+    }
+}
+
+/// What to tell a model that stops without having left its two files.
+fn missing(scratch: &Path) -> Option<String> {
+    let report = scratch.join(REPORT);
+    let (file, problem) = if report.metadata().is_ok_and(|file| file.len() > 0) {
+        (
+            scratch.join(FINDINGS),
+            format!("{:#}", tools::check_findings(scratch).err()?),
+        )
+    } else {
+        (report, "it is missing or empty".to_owned())
+    };
+    let file = file.display();
+    Some(format!(
+        "Chat is thrown away, and {file} is not usable: {problem}. Write it as the task says."
+    ))
+}
