@@ -8,7 +8,7 @@ local_model_pid=
 
 # Fetches and imports whatever is missing: a download of 3.4 GB, of which 1.8 GB stay.
 local_model_install() {
-  local weights=$local_model_home/weights stamp=$local_model_home/imported
+  local blob weights=$local_model_home/weights stamp=$local_model_home/imported
   need_conda ollama 'ollama=0.24.*=cpu*' huggingface_hub
   [[ $(cat "$stamp" 2>/dev/null) != "$LOCAL_MODEL_SOURCE" ]] || return 0
 
@@ -38,6 +38,10 @@ MODELFILE
   ) || exit
   printf '%s\n' "$LOCAL_MODEL_SOURCE" >"$stamp"
   rm -rf "$weights"
+  # The import leaves 6 GB of intermediate files that no manifest names.
+  for blob in "$local_model_home"/models/blobs/sha256-*; do
+    grep -qr "${blob##*-}" "$local_model_home/models/manifests" || rm -f "$blob"
+  done
 }
 
 # Becomes ollama, with a home of its own so that the user's models and key are not touched.

@@ -19,6 +19,8 @@ const MAX_CUTS: u32 = 3;
 const MAX_BODY_BYTES: u64 = 32 << 20;
 /// Half of Ollama's smallest window: no prompt is cut to less.
 const SHORTEST_CUT_PROMPT: usize = 1024;
+/// How far from a round number the length of a cut prompt can be.
+const NEARLY: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -86,12 +88,43 @@ impl Client {
 
     /// Gets a reply that is complete or truncated. A refusal is an error.
     pub fn ask(&mut self, request: &Request) -> Result<Reply, Failure> {
+        let reply = self.exchange(request)?;
+        if let Some(counted) = self.counted(&reply)
+            && (counted < request.fewest_tokens() || self.count_is_stuck(request, counted)?)
+        {
+            self.cut_silently(request, counted);
+            return Err(Failure::Overflow);
+        }
+        Ok(reply)
+    }
+
+    /// A count as round as a window's size may be chance. It is not if a longer request gets it too.
+    fn count_is_stuck(&mut self, request: &Request, counted: usize) -> Result<bool, Failure> {
+        if (counted + NEARLY) % SHORTEST_CUT_PROMPT > 2 * NEARLY {
+            return Ok(false);
+        }
+        let system = format!("{}\n\nWork with care.", request.system);
+        let longer = self.exchange(&Request {
+            system: &system,
+            ..*request
+        })?;
+        Ok(longer.prompt_tokens.is_some_and(|count| count <= counted))
+    }
+
+    fn exchange(&mut self, request: &Request) -> Result<Reply, Failure> {
         let mut cuts = 0;
         loop {
             let broke_off = match self.post(request) {
                 Err(error) => format!("{error:#}"),
                 Ok((200..300, body)) => match reply::parse(self.wire, &body) {
-                    Ok(reply) => return self.accept(request, reply),
+                    Ok(Reply {
+                        stop: Stop::Refused(why),
+                        ..
+                    }) => {
+                        let why = clip(&why, 500);
+                        return Err(anyhow!("the model refused to answer: {why}").into());
+                    }
+                    Ok(reply) => return Ok(reply),
                     Err(Unreadable::Cut) => "the reply ended early or was garbled".to_owned(),
                     Err(Unreadable::Error(error)) => {
                         let error = error.to_string();
@@ -143,19 +176,6 @@ impl Client {
         Ok((response.status().as_u16(), bytes))
     }
 
-    fn accept(&mut self, request: &Request, reply: Reply) -> Result<Reply, Failure> {
-        if let Stop::Refused(why) = &reply.stop {
-            return Err(anyhow!("the model refused to answer: {}", clip(why, 500)).into());
-        }
-        match self.counted(&reply) {
-            Some(counted) if counted < request.fewest_tokens() => {
-                self.cut_silently(request, counted);
-                Err(Failure::Overflow)
-            }
-            _ => Ok(reply),
-        }
-    }
-
     /// The endpoint's count of the prompt, where it could be that of a cut one. It is the only sign
     /// that Ollama gives.
     pub fn counted(&self, reply: &Reply) -> Option<usize> {
@@ -168,8 +188,16 @@ impl Client {
         note(format!(
             "the endpoint silently cut the request to {counted} tokens"
         ));
-        // Ollama keeps a whole window's worth, or in later versions half of one.
-        self.shrink(request, Some(counted * 2));
+        // Ollama keeps a whole window's worth, or in later versions a few tokens over half of one.
+        let halved = (1..=NEARLY).contains(&(counted % SHORTEST_CUT_PROMPT));
+        self.shrink(
+            request,
+            Some(if halved {
+                (counted - NEARLY) * 2
+            } else {
+                counted
+            }),
+        );
     }
 
     fn shrink(&mut self, request: &Request, stated: Option<usize>) {
