@@ -1,0 +1,113 @@
+//! The sandbox's first process. It locks the sandbox down, tunnels connections to the broker, and
+//! runs what the host orders. When the stream closes it exits, and the kernel then kills everything
+//! else in its PID namespace.
+
+mod launch;
+mod lockdown;
+mod watch;
+
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncRead, AsyncWrite, ReadHalf, WriteHalf};
+use tokio::net::TcpListener;
+use tokio::net::unix::pipe;
+use tokio::sync::Semaphore;
+
+use crate::layout;
+use crate::mux::{self, Channel, Opener};
+use crate::wire::{self, Notice, Order};
+
+struct Host {
+    orders: wire::Receiver<ReadHalf<Channel>, Order>,
+    notices: wire::Sender<WriteHalf<Channel>, Notice>,
+}
+
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("supervisor: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<()> {
+    // It kills every process that it can see, which is only right in a namespace of its own.
+    ensure!(
+        rustix::process::getpid().is_init(),
+        "not the first process of a PID namespace"
+    );
+    std::env::set_current_dir(layout::SCRATCH).context("cannot enter scratch")?;
+    lockdown::apply()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(async {
+        let address = layout::BROKER_URL.trim_start_matches("http://");
+        let listener = TcpListener::bind(address)
+            .await
+            .context("cannot listen on loopback")?;
+        let mut stream = standard_streams()?;
+        wire::greet(&mut stream).await?;
+        let (opener, drive) = mux::guest_side(stream);
+        tokio::select! {
+            biased;
+            () = drive => Ok(()),
+            result = obey(opener, listener) => result,
+        }
+    })
+}
+
+/// Standard input and output as one stream, without the threads that tokio's own would start.
+fn standard_streams() -> Result<impl AsyncRead + AsyncWrite + Unpin> {
+    let input = std::io::stdin().as_fd().try_clone_to_owned()?;
+    let output = std::io::stdout().as_fd().try_clone_to_owned()?;
+    rustix::io::ioctl_fionbio(&input, true)?;
+    rustix::io::ioctl_fionbio(&output, true)?;
+    // Unchecked, because a backend may give a socket or a serial port where others give a pipe.
+    Ok(tokio::io::join(
+        pipe::Receiver::from_owned_fd_unchecked(input)?,
+        pipe::Sender::from_owned_fd_unchecked(output)?,
+    ))
+}
+
+async fn obey(opener: Opener, listener: TcpListener) -> Result<()> {
+    let (reader, writer) = tokio::io::split(opener.open().await?);
+    let mut host = Host {
+        orders: wire::Receiver::new(reader),
+        notices: wire::Sender::new(writer),
+    };
+    host.notices.send(&Notice::Ready).await?;
+    tokio::spawn(tunnel(listener, opener));
+    while let Ok(order) = host.orders.receive().await {
+        // A stop may cross the notice that the program has already ended.
+        if let Order::Launch(order) = order {
+            tokio::time::timeout(order.limits.lifetime, launch::run(&order, &mut host))
+                .await
+                .context("the host never ended this sandbox")??;
+        }
+    }
+    Ok(())
+}
+
+async fn tunnel(listener: TcpListener, opener: Opener) -> Result<()> {
+    let room = Arc::new(Semaphore::new(mux::MAX_CONNECTIONS));
+    loop {
+        let permit = room.clone().acquire_owned().await?;
+        // A failed accept concerns that one connection.
+        let Ok((mut connection, _)) = listener.accept().await else {
+            continue;
+        };
+        let mut channel = opener.open().await?;
+        tokio::spawn(async move {
+            let _permit = permit;
+            // Streamed replies are many small writes, which must not wait for each other.
+            connection.set_nodelay(true)?;
+            tokio::io::copy_bidirectional(&mut connection, &mut channel).await
+        });
+    }
+}

@@ -1,0 +1,77 @@
+//! Measures the sandbox against its limits. This works the same on every backend and needs no
+//! cgroup, and unlike a kill by the kernel it can say which limit was passed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::layout;
+use crate::wire::{Ending, Limits};
+
+pub(super) fn exceeded(limits: &Limits) -> Option<Ending> {
+    let mut tasks = 0;
+    let mut resident = Vec::new();
+    for process in processes() {
+        // A process may be gone by the time that it is read.
+        let Ok(status) = fs::read_to_string(process.join("status")) else {
+            continue;
+        };
+        tasks += sum(&status, &["Threads:"]);
+        if tasks > limits.tasks {
+            return Some(Ending::TooManyTasks);
+        }
+        resident.push((process, sum(&status, &["RssAnon:", "RssShmem:", "VmSwap:"])));
+    }
+    let over = |kib: u64| kib * 1024 > limits.memory_bytes;
+    // The quick sum counts shared pages once per process, so it only says when to look closer.
+    if over(resident.iter().map(|(_, kib)| kib).sum())
+        && over(
+            resident
+                .iter()
+                .map(|(process, kib)| share_kib(process).unwrap_or(*kib))
+                .sum(),
+        )
+    {
+        return Some(Ending::OutOfMemory);
+    }
+    full_disk()
+}
+
+pub(super) fn full_disk() -> Option<Ending> {
+    let full = layout::WRITABLE.into_iter().find(|directory| {
+        rustix::fs::statvfs(*directory).is_ok_and(|disk| {
+            // An old bubblewrap cannot size a tmpfs; the second test holds the limit there.
+            disk.f_bavail == 0
+                || (disk.f_blocks - disk.f_bfree) * disk.f_frsize >= layout::WRITABLE_BYTES
+        })
+    })?;
+    Some(Ending::DiskFull(full.into()))
+}
+
+fn processes() -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries
+        .filter(|entry| {
+            entry
+                .file_name()
+                .as_encoded_bytes()
+                .iter()
+                .all(u8::is_ascii_digit)
+        })
+        .map(|entry| entry.path())
+}
+
+/// A process's fair share of the memory that no file backs.
+fn share_kib(process: &Path) -> Option<u64> {
+    let rollup = fs::read_to_string(process.join("smaps_rollup")).ok()?;
+    let known = rollup.contains("Pss_Anon:");
+    known.then(|| sum(&rollup, &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]))
+}
+
+fn sum(text: &str, keys: &[&str]) -> u64 {
+    let value = |line: &str| {
+        let mut words = line.split_whitespace();
+        keys.contains(&words.next()?)
+            .then(|| words.next()?.parse::<u64>().ok())?
+    };
+    text.lines().filter_map(value).sum()
+}
