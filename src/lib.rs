@@ -1,1 +1,23 @@
-//! doublecheck.
+//! doublecheck runs standards written as prose: one sandboxed agent per check, verdicts with
+//! evidence. The modules are layers, and each imports only those listed before it in
+//! `docs/architecture.md`.
+
+mod agent;
+mod broker;
+mod check;
+pub mod cli;
+mod model;
+mod report;
+mod runner;
+mod sandbox;
+mod workspace;
+
+/// Property tests are quick, and the same on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

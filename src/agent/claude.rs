@@ -1,0 +1,134 @@
+//! Claude Code, headless.
+
+use doublecheck_guest::layout::BROKER_URL;
+use serde_json::Value;
+
+use super::{Agent, Invocation, PLACEHOLDER, StreamEvent, Surroundings, Task, pairs, text};
+use crate::model::{CredentialKind, ModelRule};
+
+/// With its full tool set, a small model sends findings to other tools and writes no file.
+const TOOLS: &str = "Task,Bash,Read,Write,Edit,Glob,Grep";
+const WEB_TOOLS: &str = "WebSearch,WebFetch";
+
+pub fn invocation(agent: &Agent, task: &Task, around: &Surroundings) -> Invocation {
+    let tools = if around.web {
+        format!("{TOOLS},{WEB_TOOLS}")
+    } else {
+        TOOLS.into()
+    };
+    let mut argv: Vec<String> = [
+        "claude",
+        "-p",
+        "--output-format=stream-json",
+        "--verbose",
+        "--dangerously-skip-permissions",
+        // These four keep out the target's CLAUDE.md, hooks, MCP servers and skills.
+        "--safe-mode",
+        "--setting-sources",
+        "",
+        "--strict-mcp-config",
+        "--disable-slash-commands",
+        "--no-session-persistence",
+        "--tools",
+        &tools,
+        // One word, so that a name that starts with a dash is still a name.
+        &format!("--model={}", agent.model),
+    ]
+    .map(String::from)
+    .into();
+    argv.extend(task.max_turns.map(|turns| format!("--max-turns={turns}")));
+
+    let credential = match around.credential {
+        CredentialKind::ClaudeOauth => "CLAUDE_CODE_OAUTH_TOKEN",
+        CredentialKind::AnthropicBearer => "ANTHROPIC_AUTH_TOKEN",
+        _ => "ANTHROPIC_API_KEY",
+    };
+    let env = pairs([
+        (credential, PLACEHOLDER),
+        ("ANTHROPIC_BASE_URL", BROKER_URL),
+        // Without it, claude refuses to skip permissions as root.
+        ("IS_SANDBOX", "1"),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        // An `@path` in a check would otherwise pull that file into the prompt.
+        ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
+        ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+        ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
+        // The broker lets only the run's model through.
+        ("CLAUDE_CODE_SUBAGENT_MODEL", &agent.model),
+        // The broker retries refusals; this is for replies that break off.
+        ("CLAUDE_CODE_MAX_RETRIES", "3"),
+    ]);
+    Invocation {
+        argv,
+        env,
+        files: Vec::new(),
+    }
+}
+
+pub fn models(model: &str, web: bool) -> Vec<ModelRule> {
+    // `[1m]` asks for the long context, and is not sent.
+    let name = model.split_once('[').map_or(model, |(name, _)| name);
+    let families: &[&str] = match name {
+        "opusplan" => &["opus", "sonnet"],
+        "default" | "best" => &["claude"],
+        alias if !alias.contains('-') => &[alias],
+        _ => &[],
+    };
+    // The web tools digest pages with the small model.
+    let families = families.iter().chain(web.then_some(&"haiku"));
+    let mut rules: Vec<_> = families
+        .map(|family| ModelRule::ClaudeFamily(family.to_ascii_lowercase()))
+        .collect();
+    rules.push(ModelRule::Exact(name.into()));
+    rules
+}
+
+pub fn events(record: &Value) -> Vec<StreamEvent> {
+    match (text(&record["type"]), text(&record["subtype"])) {
+        ("assistant", _) => {
+            let blocks = record["message"]["content"].as_array();
+            blocks.into_iter().flatten().filter_map(block).collect()
+        }
+        ("system", "api_retry") => vec![StreamEvent::activity("retry", text(&record["error"]))],
+        ("result", _) => vec![StreamEvent::Finished(ending(record))],
+        _ => Vec::new(),
+    }
+}
+
+fn block(block: &Value) -> Option<StreamEvent> {
+    match text(&block["type"]) {
+        "text" => Some(StreamEvent::activity("text", text(&block["text"]))),
+        "tool_use" => {
+            let keys = [
+                "command",
+                "file_path",
+                "pattern",
+                "url",
+                "query",
+                "description",
+            ];
+            let detail = keys
+                .into_iter()
+                .find_map(|key| block["input"][key].as_str());
+            Some(StreamEvent::activity(
+                text(&block["name"]),
+                detail.unwrap_or_default(),
+            ))
+        }
+        _ => None,
+    }
+}
+
+/// `subtype` says `success` after an API error too, so it is not consulted.
+fn ending(record: &Value) -> Result<(), String> {
+    let reason = record["terminal_reason"].as_str();
+    if record["is_error"] == false && reason.is_none_or(|reason| reason == "completed") {
+        return Ok(());
+    }
+    let message = record["result"].as_str().or(record["errors"][0].as_str());
+    Err(format!(
+        "{}: {}",
+        reason.unwrap_or("error"),
+        message.unwrap_or("claude gave no message")
+    ))
+}

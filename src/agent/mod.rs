@@ -1,0 +1,210 @@
+//! The agents, as plain data and pure functions: a task becomes a command line, and a line of the
+//! agent's output becomes an event. Nothing here starts a process or sees a real credential.
+
+mod builtin;
+mod claude;
+mod codex;
+
+use std::num::NonZeroU32;
+
+use serde_json::Value;
+
+use crate::model::{AgentKind, Api, BuiltinMode, CredentialKind, ModelRule, hinted};
+
+/// What the guest holds in place of a credential. It opens nothing.
+const PLACEHOLDER: &str = "doublecheck-placeholder";
+
+/// The file in scratch that an agent gets on its standard input.
+pub const PROMPT_FILE: &str = "prompt.txt";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Agent {
+    pub kind: AgentKind,
+    pub model: String,
+    pub builtin_mode: BuiltinMode,
+    pub context_window: Option<NonZeroU32>,
+}
+
+/// One piece of work, as far as an agent needs to know it.
+#[derive(Clone, Debug, Default)]
+pub struct Task {
+    pub prompt: String,
+    /// How many bytes at the prompt's start are the same for every task of the run.
+    pub shared_prefix: usize,
+    /// The context and the standard alone, for a model that is handed the files in chunks.
+    pub brief: Option<String>,
+    pub max_turns: Option<u32>,
+}
+
+/// The sandbox that an agent finds itself in.
+pub struct Surroundings<'a> {
+    pub target: &'a std::path::Path,
+    pub credential: CredentialKind,
+    /// Whether the vendor's web tools are allowed.
+    pub web: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Invocation {
+    /// The program is found on the guest's `PATH`.
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub files: Vec<(String, Vec<u8>)>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum StreamEvent {
+    /// A tool call, something said, or a retry. `kind` is one word.
+    Activity { kind: String, detail: String },
+    /// The agent's own word on how it ended. An exit code proves nothing either way.
+    Finished(Result<(), String>),
+}
+
+impl StreamEvent {
+    fn activity(kind: &str, detail: &str) -> Self {
+        Self::Activity {
+            kind: kind.into(),
+            detail: detail.into(),
+        }
+    }
+}
+
+impl Agent {
+    pub fn default_model(kind: AgentKind) -> anyhow::Result<&'static str> {
+        match kind {
+            AgentKind::Claude => Ok("haiku"),
+            AgentKind::Codex => Ok("gpt-5.6-sol"),
+            AgentKind::Builtin => Err(hinted(
+                "the builtin agent has no default model",
+                "name one that your endpoint serves with `--model`",
+            )),
+        }
+    }
+
+    pub fn api(&self) -> Api {
+        match self.kind {
+            AgentKind::Claude => Api::Messages,
+            AgentKind::Codex => Api::Responses,
+            AgentKind::Builtin if self.model.starts_with("claude") => Api::Messages,
+            AgentKind::Builtin => Api::Chat,
+        }
+    }
+
+    /// The models that this agent may ask for.
+    pub fn models(&self, web: bool) -> Vec<ModelRule> {
+        match self.kind {
+            AgentKind::Claude => claude::models(&self.model, web),
+            AgentKind::Codex | AgentKind::Builtin => vec![ModelRule::Exact(self.model.clone())],
+        }
+    }
+
+    /// How a prompt should tell this agent to write a file. It never names a tool that is not there.
+    pub fn writing_advice(&self) -> &'static str {
+        match self.kind {
+            AgentKind::Claude => "with the Write tool",
+            AgentKind::Codex => "from the shell",
+            AgentKind::Builtin => "with the `write` tool",
+        }
+    }
+
+    pub fn invocation(&self, task: &Task, around: &Surroundings) -> Invocation {
+        match self.kind {
+            AgentKind::Claude => claude::invocation(self, task, around),
+            AgentKind::Codex => codex::invocation(self, around),
+            AgentKind::Builtin => builtin::invocation(self, task, around),
+        }
+    }
+
+    /// A line that is not understood gives no event.
+    pub fn events(&self, line: &[u8]) -> Vec<StreamEvent> {
+        let Ok(record) = serde_json::from_slice::<Value>(line) else {
+            return Vec::new();
+        };
+        match self.kind {
+            AgentKind::Claude => claude::events(&record),
+            AgentKind::Codex => codex::event(&record).into_iter().collect(),
+            AgentKind::Builtin => builtin::event(record).into_iter().collect(),
+        }
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(String, String)> {
+    pairs
+        .into_iter()
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn agent(kind: AgentKind) -> Agent {
+        Agent {
+            kind,
+            model: "m".into(),
+            builtin_mode: BuiltinMode::Auto,
+            context_window: None,
+        }
+    }
+
+    fn ending(kind: AgentKind, stream: &str) -> Option<Result<(), String>> {
+        let events = stream
+            .lines()
+            .flat_map(|line| agent(kind).events(line.as_bytes()));
+        events
+            .filter_map(|event| match event {
+                StreamEvent::Finished(ending) => Some(ending),
+                StreamEvent::Activity { .. } => None,
+            })
+            .next_back()
+    }
+
+    #[test]
+    fn only_a_captured_success_reads_as_one() {
+        let streams = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/streams");
+        let mut read = 0;
+        for file in std::fs::read_dir(streams).unwrap() {
+            let path = file.unwrap().path();
+            let (name, case) = path
+                .file_stem()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .split_once('-')
+                .unwrap();
+            let kind = if name == "claude" {
+                AgentKind::Claude
+            } else {
+                AgentKind::Codex
+            };
+            let ending = ending(kind, &std::fs::read_to_string(&path).unwrap());
+            match case {
+                "success" => assert_eq!(ending, Some(Ok(())), "{path:?}"),
+                "killed" => assert_eq!(ending, None, "{path:?}"),
+                // It ends well, and is caught for leaving no report.
+                "no-code-mode-host" => assert_eq!(ending, Some(Ok(()))),
+                _ => assert!(!ending.unwrap().unwrap_err().is_empty(), "{path:?}"),
+            }
+            read += 1;
+        }
+        assert_eq!(read, 15);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_cut_result_line_is_no_ending(cut in 0..64usize) {
+            let line = r#"{"type":"result","is_error":false,"terminal_reason":"completed"}"#;
+            prop_assert_eq!(ending(AgentKind::Claude, line), Some(Ok(())));
+            prop_assert_eq!(ending(AgentKind::Claude, &line[..cut]), None);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Reads token counts out of a reply as it passes, without holding any of it back.
+
+use serde_json::Value;
+
+use crate::model::text::Lines;
+
+/// The last event of a Responses stream repeats the whole answer on one line.
+const MAX_LINE_BYTES: usize = 16 << 20;
+const BYTES_PER_TOKEN: u64 = 4;
+
+/// The four kinds of token that are priced apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tokens {
+    pub input: u64,
+    pub cache_write: u64,
+    pub cache_read: u64,
+    pub output: u64,
+}
+
+impl Tokens {
+    fn zip(self, other: Self, each: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: each(self.input, other.input),
+            cache_write: each(self.cache_write, other.cache_write),
+            cache_read: each(self.cache_read, other.cache_read),
+            output: each(self.output, other.output),
+        }
+    }
+}
+
+/// Charges one reply. A count is charged before the bytes that carry it reach the guest, so the
+/// guest's next request already meets it.
+pub struct Meter<F: FnMut(Tokens)> {
+    charge: F,
+    lines: Lines,
+    /// The start of the reply, kept for as long as it may be one JSON document.
+    document: Option<Vec<u8>>,
+    charged: Option<Tokens>,
+    request_bytes: u64,
+    reply_lines: u64,
+}
+
+impl<F: FnMut(Tokens)> Meter<F> {
+    pub fn new(request_bytes: usize, charge: F) -> Self {
+        Self {
+            charge,
+            lines: Lines::new(MAX_LINE_BYTES),
+            document: Some(Vec::new()),
+            charged: None,
+            request_bytes: request_bytes as u64,
+            reply_lines: 0,
+        }
+    }
+
+    pub fn feed(&mut self, chunk: &[u8]) {
+        let mut counts = Vec::new();
+        if let Some(document) = &mut self.document {
+            document.extend_from_slice(chunk);
+            if document.len() > MAX_LINE_BYTES
+                || document
+                    .trim_ascii_start()
+                    .first()
+                    .is_some_and(|first| *first != b'{')
+            {
+                self.document = None;
+            } else if document.trim_ascii_end().ends_with(b"}") {
+                counts.extend(read(document));
+            }
+        }
+        self.lines.push(chunk, |line| {
+            if let Some(data) = line.strip_prefix(b"data:") {
+                self.reply_lines += 1;
+                counts.extend(read(data));
+            }
+        });
+        counts.into_iter().for_each(|count| self.raise_to(count));
+    }
+
+    /// Vendors send running totals.
+    fn raise_to(&mut self, total: Tokens) {
+        let before = self.charged.unwrap_or_default();
+        self.charged = Some(before.zip(total, u64::max));
+        (self.charge)(total.zip(before, u64::saturating_sub));
+    }
+}
+
+impl<F: FnMut(Tokens)> Drop for Meter<F> {
+    /// A reply that was cut off, or that gives no count, is still paid for: it is estimated.
+    fn drop(&mut self) {
+        if self.charged.is_none() {
+            let document_bytes = self.document.as_ref().map_or(0, Vec::len) as u64;
+            let output = self.reply_lines + document_bytes / BYTES_PER_TOKEN;
+            self.raise_to(Tokens {
+                input: self.request_bytes / BYTES_PER_TOKEN,
+                output,
+                ..Tokens::default()
+            });
+        }
+    }
+}
+
+fn read(json: &[u8]) -> Option<Tokens> {
+    memchr::memmem::find(json, b"_tokens\"")?;
+    let event: Value = serde_json::from_slice(json).ok()?;
+    let usage = [
+        &event["usage"],
+        &event["message"]["usage"],
+        &event["response"]["usage"],
+    ]
+    .into_iter()
+    .find(|usage| usage.is_object())?;
+    let number = |paths: &[&str]| {
+        paths
+            .iter()
+            .find_map(|path| usage.pointer(path)?.as_u64())
+            .unwrap_or(0)
+    };
+    // OpenAI counts cached input as part of the input; Anthropic counts it apart.
+    let read_within = number(&[
+        "/input_tokens_details/cached_tokens",
+        "/prompt_tokens_details/cached_tokens",
+    ]);
+    let written_within = number(&[
+        "/input_tokens_details/cache_write_tokens",
+        "/prompt_tokens_details/cache_write_tokens",
+    ]);
+    Some(Tokens {
+        input: number(&["/input_tokens", "/prompt_tokens"])
+            .saturating_sub(read_within)
+            .saturating_sub(written_within),
+        cache_write: number(&["/cache_creation_input_tokens"]).max(written_within),
+        cache_read: number(&["/cache_read_input_tokens"]).max(read_within),
+        output: number(&["/output_tokens", "/completion_tokens"]),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn charged(reply: &str, chunk: usize) -> Tokens {
+        let mut sum = Tokens::default();
+        let mut meter = Meter::new(4000, |part| sum = sum.zip(part, u64::saturating_add));
+        reply
+            .as_bytes()
+            .chunks(chunk)
+            .for_each(|chunk| meter.feed(chunk));
+        drop(meter);
+        sum
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_wire_format_gives_the_same_count_in_any_chunking(chunk in 1..200usize) {
+            for reply in [
+                "event: message_start\r\ndata: {\"message\":{\"usage\":{\"input_tokens\":70,\"cache_read_input_tokens\":30,\"output_tokens\":1}}}\r\n\r\n\
+                 data: {\"usage\":{\"output_tokens\":9}}\r\n\r\n",
+                "data: {\"response\":{\"usage\":null}}\n\n\
+                 data: {\"response\":{\"usage\":{\"input_tokens\":100,\"input_tokens_details\":{\"cached_tokens\":30},\"output_tokens\":9}}}\n\n",
+                "{\n \"usage\": {\n  \"prompt_tokens\": 100, \"prompt_tokens_details\": {\"cached_tokens\": 30},\n  \"completion_tokens\": 9}\n}",
+            ] {
+                prop_assert_eq!(charged(reply, chunk), Tokens { input: 70, cache_write: 0, cache_read: 30, output: 9 });
+            }
+        }
+    }
+
+    #[test]
+    fn a_reply_without_a_count_is_estimated_rather_than_free() {
+        assert_eq!(
+            charged("data: {}\n\ndata: {}\n\n", 64),
+            Tokens {
+                input: 1000,
+                output: 2,
+                ..Tokens::default()
+            }
+        );
+    }
+}

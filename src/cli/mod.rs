@@ -1,0 +1,73 @@
+//! The only code that reads the command line or the environment, or prints.
+
+mod args;
+mod check;
+mod progress;
+mod signals;
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use crate::model::text::printable;
+use crate::model::{Environment, Exit, Hinted};
+
+pub fn main() -> ExitCode {
+    let argv: Vec<OsString> = std::env::args_os().collect();
+    if let [program, rest @ ..] = &argv[..]
+        && Path::new(program).ends_with(doublecheck_guest::layout::PROGRAM)
+    {
+        return doublecheck_guest::main(rest);
+    }
+    let env: Environment = std::env::vars_os().collect();
+    let result = match Cli::parse_from(argv).command {
+        Command::Check(args) => check::run(args, &env),
+    };
+    let exit = result.unwrap_or_else(|error| {
+        say(&format!("error: {}", printable(&format!("{error:#}"))));
+        if let Some(hinted) = error.downcast_ref::<Hinted>() {
+            say(&format!("hint: {}", printable(&hinted.hint)));
+        }
+        Exit::Error
+    });
+    ExitCode::from(exit as u8)
+}
+
+/// Writes a line to standard error. With that closed, there is nowhere to say so.
+fn say(line: &str) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+fn print(bytes: &[u8]) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Runs a command's asynchronous part.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    // Each running sandbox takes several descriptors, and the usual soft limit is 1,024.
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = rustix::process::setrlimit(
+            rustix::process::Resource::Nofile,
+            rustix::process::Rlimit {
+                current: Some(wanted),
+                ..limit
+            },
+        );
+    }
+    tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .build()?
+        .block_on(work)
+}

@@ -1,0 +1,3 @@
+//! A finished run in the form that its reader needs. Pure functions from results to bytes.
+
+pub mod text;

@@ -1,0 +1,126 @@
+//! Runs jobs: each one agent in one sandbox, a bounded number at a time, in the order asked.
+//! It knows nothing of checks. A job's failure is a value, and touches no other job.
+
+mod event;
+mod job;
+mod link;
+mod output;
+mod turn;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use doublecheck_guest::wire::Limits;
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
+
+pub use self::event::{Event, Events};
+pub use self::job::{Failure, Job, Outcome, ReadyAgent};
+use self::link::Link;
+use crate::broker::Egress;
+use crate::model::{AgentKind, Stop};
+use crate::sandbox::{Backend, Spec};
+use crate::workspace::config::Settings;
+
+const MAX_TASKS: u64 = 512;
+
+/// Stops a run from outside. Reasons only ever escalate.
+#[derive(Clone, Default)]
+pub struct Brake(watch::Sender<Option<Stop>>);
+
+impl Brake {
+    pub fn pull(&self, reason: Stop) {
+        self.0
+            .send_modify(|current| *current = (*current).max(Some(reason)));
+    }
+
+    pub fn reason(&self) -> Option<Stop> {
+        *self.0.borrow()
+    }
+
+    pub async fn interrupted(&self) {
+        // The sender is `self`, so the channel cannot close.
+        let _ = self
+            .0
+            .subscribe()
+            .wait_for(|reason| *reason == Some(Stop::Interrupted))
+            .await;
+    }
+}
+
+pub struct Runner {
+    backend: Arc<dyn Backend>,
+    egress: Arc<Egress>,
+    timeout: Duration,
+    limits: Limits,
+    slots: Semaphore,
+    pub brake: Brake,
+    pub events: Events,
+}
+
+/// The right to run one job.
+pub struct Slot<'a> {
+    runner: &'a Runner,
+    _permit: SemaphorePermit<'a>,
+}
+
+impl Runner {
+    pub fn new(
+        backend: Arc<dyn Backend>,
+        settings: &Settings,
+        brake: Brake,
+        events: Events,
+    ) -> Result<Self> {
+        Ok(Self {
+            backend,
+            egress: Arc::new(Egress::new(
+                settings.network.unwrap_or_default(),
+                &settings.allow_hosts,
+            )?),
+            timeout: settings.timeout(),
+            limits: Limits {
+                memory_bytes: settings.memory().as_u64(),
+                tasks: MAX_TASKS,
+                lifetime: settings.timeout() + Duration::from_secs(60),
+            },
+            slots: Semaphore::new(settings.parallel().get() as usize),
+            brake,
+            events,
+        })
+    }
+
+    /// Starts an empty sandbox and ends it, so that one that cannot start is one error up front.
+    pub async fn probe(&self, agent: AgentKind) -> Result<()> {
+        let spec = Spec {
+            agent,
+            view: Arc::default(),
+        };
+        let link = Link::open(&*self.backend, &spec).await;
+        link.with_context(|| format!("the {} sandbox cannot start", self.backend.kind()))?
+            .close()
+            .await;
+        Ok(())
+    }
+
+    /// Waits for room, first come first served. A run that has been stopped gives none.
+    pub async fn slot(&self) -> Result<Slot<'_>, Stop> {
+        let permit = self
+            .slots
+            .acquire()
+            .await
+            .expect("the semaphore is never closed");
+        self.brake.reason().map_or(
+            Ok(Slot {
+                runner: self,
+                _permit: permit,
+            }),
+            Err,
+        )
+    }
+}
+
+impl Slot<'_> {
+    pub async fn run(self, job: Job) -> Outcome {
+        turn::run(self.runner, job).await
+    }
+}

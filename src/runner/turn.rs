@@ -1,0 +1,310 @@
+//! One job from start to end: launch the agent, serve its connections, stop it if need be, and say
+//! how it ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use doublecheck_guest::layout;
+use doublecheck_guest::wire::{Ending, Launch, Notice, Order};
+use serde_json::Value;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::job::Files;
+use super::link::{Channels, Link};
+use super::output::{self, Output};
+use super::{Event, Events, Failure, Job, Outcome, Runner};
+use crate::agent::{PROMPT_FILE, Surroundings, Task};
+use crate::broker::{Observer, Record, Refusal, Session};
+use crate::model::{Hinted, Stop, Usage, text};
+use crate::sandbox::Spec;
+
+/// How long a guest that was told to stop may take to send what it has.
+const STOP_GRACE: Duration = Duration::from_secs(10);
+/// How long an agent that is cut off from its model gets to say so in its own stream.
+const REFUSAL_GRACE: Duration = Duration::from_secs(2);
+
+struct Reporter {
+    label: String,
+    events: Events,
+}
+
+impl Reporter {
+    fn emit(&self, event: Event) {
+        (self.events)(&self.label, event);
+    }
+}
+
+impl Observer for Reporter {
+    fn reached_model(&self, _request: &Value) {}
+
+    fn used(&self, usage: Usage) {
+        self.emit(Event::Used(usage));
+    }
+
+    fn note(&self, kind: &str, detail: &str) {
+        self.emit(output::activity(kind, detail));
+    }
+}
+
+pub async fn run(runner: &Runner, job: Job) -> Outcome {
+    let started = Instant::now();
+    let reporter = Arc::new(Reporter {
+        label: job.label.clone(),
+        events: runner.events.clone(),
+    });
+    reporter.emit(Event::Started);
+    let models = job.agent.agent.models(runner.egress.is_public());
+    let session = Session::new(
+        job.agent.upstream.clone(),
+        runner.egress.clone(),
+        models,
+        reporter.clone(),
+    );
+    let mut run = JobRun {
+        runner,
+        job: &job,
+        session: &session,
+        reporter: &reporter,
+        connections: JoinSet::new(),
+        files: Files::new(),
+    };
+    let ending = run.in_sandbox().await;
+    // Cut replies are charged as they are dropped.
+    run.connections.shutdown().await;
+    let record = session.close();
+    let ending = ending.map_err(|failure| explain(failure, &record));
+    if matches!(record.refusal, Some(Refusal::Quota(_))) {
+        runner.brake.pull(Stop::Quota);
+    }
+    reporter.emit(Event::Ended);
+    Outcome {
+        ending,
+        files: run.files,
+        usage: record.usage,
+        denied_hosts: record.denied_hosts,
+        elapsed: started.elapsed(),
+    }
+}
+
+/// The broker saw the upstream's own answer, which says more than an agent's account of it.
+fn explain(failure: Failure, record: &Record) -> Failure {
+    match (failure, &record.refusal, &record.last_error) {
+        (Failure::Agent(_), Some(refusal), _) => Failure::Agent(refusal.to_string()),
+        (failure @ (Failure::Agent(_) | Failure::TimedOut(_)), _, Some(error)) => {
+            Failure::Agent(format!("{failure} ({error})"))
+        }
+        (failure, ..) => failure,
+    }
+}
+
+struct JobRun<'a> {
+    runner: &'a Runner,
+    job: &'a Job,
+    session: &'a Arc<Session>,
+    reporter: &'a Reporter,
+    connections: JoinSet<()>,
+    files: Files,
+}
+
+impl JobRun<'_> {
+    async fn in_sandbox(&mut self) -> Result<(), Failure> {
+        let Self { runner, job, .. } = *self;
+        let spec = Spec {
+            agent: job.agent.agent.kind,
+            view: job.view.clone(),
+        };
+        let mut link = tokio::select! {
+            link = Link::open(&*runner.backend, &spec) => link.map_err(|error| Failure::Sandbox(Hinted::flatten(&error)))?,
+            () = runner.brake.interrupted() => return Err(Failure::Stopped(Stop::Interrupted)),
+        };
+        let deadline = Instant::now() + runner.timeout;
+        let ending = self
+            .turn(&mut link.channels, &job.task, &job.files, deadline)
+            .await;
+        match (ending, link.close().await) {
+            (Err(Failure::Sandbox(_)), Some(cause)) => {
+                Err(Failure::Sandbox(Hinted::flatten(&cause)))
+            }
+            (ending, _) => ending,
+        }
+    }
+
+    /// Runs the agent once.
+    async fn turn(
+        &mut self,
+        guest: &mut Channels,
+        task: &Task,
+        files: &[(String, Vec<u8>)],
+        deadline: Instant,
+    ) -> Result<(), Failure> {
+        let Self {
+            runner,
+            job,
+            session,
+            reporter,
+            ..
+        } = *self;
+        let emit = |event| reporter.emit(event);
+        let mut output = Output::new(&job.agent.agent, job.stream_file.as_deref(), &emit)?;
+        let launch = Order::Launch(self.launch(task, files));
+        let refused = async {
+            session.refused().await;
+            sleep(REFUSAL_GRACE).await;
+        };
+        let cause = tokio::select! {
+            // A guest that has already ended keeps its result, even in a run that is being stopped.
+            biased;
+            ending = async {
+                guest.orders.send(&launch).await.map_err(lost)?;
+                self.listen(guest, Some(&mut output)).await
+            } => match ending {
+                Ok(ending) => return output.flush().and_then(|()| judge(ending, output, runner)),
+                Err(failure) => failure,
+            },
+            () = runner.brake.interrupted() => Failure::Stopped(Stop::Interrupted),
+            () = sleep_until(deadline) => Failure::TimedOut(runner.timeout),
+            () = refused => Failure::Agent("cut off from the model".into()),
+        };
+        // The cause stands whatever comes of this; it only fetches what the agent had written.
+        let _ = timeout(STOP_GRACE, async {
+            guest.orders.send(&Order::Stop).await.map_err(lost)?;
+            self.listen(guest, None).await
+        })
+        .await;
+        let _ = output.flush();
+        Err(cause)
+    }
+
+    /// Takes in notices until the launch has ended. Safe to cancel.
+    async fn listen(
+        &mut self,
+        guest: &mut Channels,
+        mut output: Option<&mut Output<'_>>,
+    ) -> Result<Ending, Failure> {
+        loop {
+            let notice = tokio::select! {
+                notice = guest.notices.receive() => notice.map_err(lost)?,
+                Some(connection) = guest.connections.recv() => {
+                    self.connections.spawn(self.session.clone().serve(connection));
+                    continue;
+                }
+                Some(_) = self.connections.join_next() => continue,
+            };
+            match (notice, &mut output) {
+                (Notice::Stdout(chunk), Some(output)) => output.stdout(&chunk)?,
+                (Notice::Stderr(chunk), Some(output)) => output.stderr(&chunk)?,
+                (Notice::File { name, content }, _)
+                    if self.job.collect.contains(&name.as_str()) =>
+                {
+                    self.files.insert(name, content);
+                }
+                (Notice::Ended(ending), _) => return Ok(ending),
+                _ => {}
+            }
+            // A guest that never pauses must not keep the deadline from being looked at.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn launch(&self, task: &Task, files: &[(String, Vec<u8>)]) -> Launch {
+        let Self { runner, job, .. } = *self;
+        let around = Surroundings {
+            target: &job.view.target,
+            credential: job.agent.upstream.credential_kind(),
+            web: runner.egress.is_public(),
+        };
+        let mut invocation = job.agent.agent.invocation(task, &around);
+        let own_loopback = if runner.egress.allows_loopback() {
+            ""
+        } else {
+            ",localhost,127.0.0.1,::1"
+        };
+        let no_proxy = format!("{}{own_loopback}", layout::BROKER_IP);
+        for (name, value) in [
+            ("http_proxy", layout::BROKER_URL),
+            ("https_proxy", layout::BROKER_URL),
+            ("no_proxy", &no_proxy),
+        ] {
+            invocation.env.extend(
+                [name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned())),
+            );
+        }
+        let path = format!("{}:/usr/local/bin:/usr/bin:/bin", layout::BIN);
+        let env = [
+            ("PATH", &*path),
+            ("HOME", layout::HOME),
+            ("TMPDIR", "/tmp"),
+            ("LANG", "C.UTF-8"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+        ];
+        invocation
+            .env
+            .extend(env.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        invocation.files.extend_from_slice(files);
+        invocation.files.extend([
+            (PROMPT_FILE.to_owned(), task.prompt.clone().into_bytes()),
+            // The target's owner may have no name inside the sandbox.
+            (
+                format!("{}/.gitconfig", layout::HOME),
+                b"[safe]\n\tdirectory = *\n".to_vec(),
+            ),
+        ]);
+        Launch {
+            files: invocation.files,
+            argv: invocation.argv,
+            env: invocation.env,
+            stdin: PROMPT_FILE.into(),
+            collect: job.collect.iter().map(|name| name.to_string()).collect(),
+            limits: runner.limits,
+        }
+    }
+}
+
+fn lost(error: std::io::Error) -> Failure {
+    Failure::Sandbox(format!("the sandbox's stream broke off: {error}"))
+}
+
+/// Success takes both a clean exit and the agent's own word in its stream.
+fn judge(ending: Ending, output: Output, runner: &Runner) -> Result<(), Failure> {
+    let quote = |words: &str| text::one_line(words, 600);
+    Err(match (ending, output.finished) {
+        (Ending::Exited(0), Some(Ok(()))) => return Ok(()),
+        (Ending::Exited(0), Some(Err(message))) => {
+            Failure::Agent(format!("agent reported an error: {}", quote(&message)))
+        }
+        (Ending::Exited(0), None) => {
+            Failure::Agent("agent exited 0 but its stream never said that it finished".into())
+        }
+        (Ending::Exited(code), finished) => {
+            let said = finished.and_then(Result::err).or(output.last_stderr);
+            Failure::Agent(format!(
+                "agent process exited {code}{}",
+                said.map(|said| format!(": {}", quote(&said)))
+                    .unwrap_or_default()
+            ))
+        }
+        (Ending::Signalled(signal), _) => Failure::Agent(format!(
+            "agent process exited {}: killed by signal {signal}",
+            signal.saturating_add(128)
+        )),
+        (Ending::OutOfMemory, _) => Failure::Limit(format!(
+            "used more than {} of memory; `--memory` allows more",
+            ByteSize(runner.limits.memory_bytes)
+        )),
+        (Ending::TooManyTasks, _) => Failure::Limit(format!(
+            "ran more than the limit of {} processes and threads",
+            runner.limits.tasks
+        )),
+        (Ending::DiskFull(directory), _) => Failure::Limit(format!(
+            "filled `{}`, which holds {}",
+            quote(&directory),
+            ByteSize(layout::WRITABLE_BYTES)
+        )),
+        (Ending::NotStarted(cause), _) => {
+            Failure::Agent(format!("agent did not start: {}", quote(&cause)))
+        }
+        (Ending::Stopped, _) => Failure::Sandbox("the supervisor stopped the agent unasked".into()),
+    })
+}

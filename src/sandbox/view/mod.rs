@@ -1,0 +1,88 @@
+//! What a guest sees of the target: the live tree at its real path, less what it must not read.
+//! The host works this out once per run, and every backend lays the same list over its root.
+
+mod git;
+mod secrets;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use doublecheck_guest::layout;
+
+pub use self::secrets::Secrets;
+use crate::model::{Environment, hinted};
+use crate::workspace::{Target, Tree};
+
+/// bubblewrap takes 9,000 arguments, and slows down long before.
+const MAX_MOUNTS: usize = 2000;
+
+/// Later mounts lie over earlier ones. All are read-only.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mount {
+    /// The host's file or directory, at its own path.
+    Bind(PathBuf),
+    /// An empty directory, but for later mounts inside it.
+    Blank(PathBuf),
+    /// In place of a file, something that cannot be read.
+    Hide(PathBuf),
+    /// A file of our own making, inside a [`Mount::Blank`] or where the guest has nothing else.
+    Text(PathBuf, Vec<u8>),
+}
+
+#[derive(Debug, Default)]
+pub struct View {
+    pub target: PathBuf,
+    pub mounts: Vec<Mount>,
+}
+
+impl View {
+    /// Refuses a target that would cover what every guest needs.
+    pub fn admit(target: &Path) -> Result<()> {
+        let needed = layout::WRITABLE
+            .into_iter()
+            .chain(["/proc", "/usr", "/etc"]);
+        if target.starts_with(layout::ROOT)
+            || needed
+                .into_iter()
+                .any(|path| Path::new(path).starts_with(target))
+        {
+            let message = format!(
+                "`{}` cannot be a target: the sandbox needs that path for itself",
+                target.display()
+            );
+            return Err(hinted(
+                message,
+                "name the project's own directory with `--target`",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn of(target: &Target, tree: &Tree, secrets: &Secrets, env: &Environment) -> Result<Self> {
+        let found = secrets.search(&target.root, tree);
+        let mut mounts = vec![Mount::Bind(target.root.clone())];
+        mounts.extend(git::mounts(target, &found.git_dirs, env)?);
+        mounts.extend(found.masks);
+        ensure!(
+            mounts.len() <= MAX_MOUNTS,
+            hinted(
+                format!(
+                    "the target holds more than {MAX_MOUNTS} files to hide, such as `{}`",
+                    mounts[MAX_MOUNTS].path().display()
+                ),
+                "list their folder under `hide` in doublecheck.toml, or under `unhide` in your own config",
+            )
+        );
+        Ok(Self {
+            target: target.root.clone(),
+            mounts,
+        })
+    }
+}
+
+impl Mount {
+    pub fn path(&self) -> &Path {
+        let (Self::Bind(path) | Self::Blank(path) | Self::Hide(path) | Self::Text(path, _)) = self;
+        path
+    }
+}

@@ -1,0 +1,237 @@
+//! Settings: flags, then the target's `doublecheck.toml`, then the user's config.
+//!
+//! The target is not trusted. It may say what to inspect and how strictly, and may tighten a limit.
+//! Whatever else it asks for is dropped with a warning.
+
+use std::fmt::Display;
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use bytesize::ByteSize;
+use clap::ValueEnum;
+use serde::{Deserialize, Deserializer, de};
+
+use super::{Globs, files};
+use crate::model::{AgentKind, BuiltinMode, Environment, Network, SandboxKind};
+
+pub const FILE_NAME: &str = "doublecheck.toml";
+pub const MAX_BYTES: u64 = 1 << 20;
+
+const DEFAULT_PARALLEL: NonZeroU32 = NonZeroU32::new(4).unwrap();
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+const DEFAULT_MEMORY: ByteSize = ByteSize::gib(2);
+
+/// One source of settings. `None` leaves the choice to the next source.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The format's version. A file without one is version 1.
+    #[serde(deserialize_with = "version")]
+    pub version: (),
+    #[serde(deserialize_with = "word")]
+    pub agent: Option<AgentKind>,
+    pub model: Option<String>,
+    #[serde(deserialize_with = "word")]
+    pub sandbox: Option<SandboxKind>,
+    #[serde(deserialize_with = "word")]
+    pub network: Option<Network>,
+    pub allow_hosts: Vec<String>,
+    pub parallel: Option<NonZeroU32>,
+    #[serde(deserialize_with = "timeout")]
+    pub timeout: Option<Duration>,
+    #[serde(deserialize_with = "memory")]
+    pub memory: Option<ByteSize>,
+    #[serde(deserialize_with = "globs")]
+    pub hide: Vec<String>,
+    #[serde(deserialize_with = "globs")]
+    pub unhide: Vec<String>,
+    #[serde(deserialize_with = "word")]
+    pub builtin_mode: Option<BuiltinMode>,
+    pub context_window: Option<NonZeroU32>,
+}
+
+impl Settings {
+    pub fn parse(text: &str) -> Result<Self> {
+        toml::from_str(text).map_err(|error| {
+            let before = error
+                .span()
+                .and_then(|span| text.get(..span.start))
+                .unwrap_or_default();
+            let line = before.matches('\n').count();
+            let source = text.lines().nth(line).unwrap_or_default().trim();
+            anyhow!("line {}, `{source}`: {}", line + 1, error.message())
+        })
+    }
+
+    /// A missing file has no settings.
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || match files::if_present(files::read_text(path, MAX_BYTES))? {
+            Some(text) => Self::parse(&text),
+            None => Ok(Self::default()),
+        };
+        read().with_context(|| format!("cannot use `{}`", path.display()))
+    }
+
+    pub fn of_user(env: &Environment) -> Result<Self> {
+        env.config_dir().map_or_else(
+            || Ok(Self::default()),
+            |directory| Self::read(&directory.join("config.toml")),
+        )
+    }
+
+    /// These settings, with `lower` filling the gaps. Lists add up.
+    pub fn over(self, lower: Self) -> Self {
+        Self {
+            version: (),
+            // A model's name means something only to the agent that it was written for.
+            model: self.model.or(lower.model.filter(|_| {
+                self.agent.is_none() || lower.agent.is_none() || self.agent == lower.agent
+            })),
+            agent: self.agent.or(lower.agent),
+            sandbox: self.sandbox.or(lower.sandbox),
+            network: self.network.or(lower.network),
+            allow_hosts: [self.allow_hosts, lower.allow_hosts].concat(),
+            parallel: self.parallel.or(lower.parallel),
+            timeout: self.timeout.or(lower.timeout),
+            memory: self.memory.or(lower.memory),
+            hide: [self.hide, lower.hide].concat(),
+            unhide: [self.unhide, lower.unhide].concat(),
+            builtin_mode: self.builtin_mode.or(lower.builtin_mode),
+            context_window: self.context_window.or(lower.context_window),
+        }
+    }
+
+    /// What a target may set of these, given the user's own settings, and the keys that it may not.
+    pub fn confined_by(self, user: &Self) -> (Self, Vec<&'static str>) {
+        fn at_most<T: PartialOrd>(
+            key: &'static str,
+            asked: Option<T>,
+            limit: T,
+            dropped: &mut Vec<&'static str>,
+        ) -> Option<T> {
+            if asked.as_ref().is_some_and(|asked| *asked > limit) {
+                dropped.push(key);
+                return None;
+            }
+            asked
+        }
+        let forbidden = [
+            (
+                "agent",
+                self.agent.is_some_and(|agent| agent != user.agent()),
+            ),
+            (
+                "sandbox",
+                self.sandbox
+                    .is_some_and(|sandbox| Some(sandbox) != user.sandbox),
+            ),
+            (
+                "network",
+                self.network == Some(Network::Public) && user.network != self.network,
+            ),
+            ("allow_hosts", !self.allow_hosts.is_empty()),
+            ("unhide", !self.unhide.is_empty()),
+        ];
+        let mut dropped: Vec<_> = forbidden
+            .into_iter()
+            .filter_map(|(key, asked)| asked.then_some(key))
+            .collect();
+        let kept = Self {
+            model: self.model.filter(|_| !dropped.contains(&"agent")),
+            network: self.network.filter(|network| *network == Network::Model),
+            parallel: at_most("parallel", self.parallel, user.parallel(), &mut dropped),
+            timeout: at_most("timeout", self.timeout, user.timeout(), &mut dropped),
+            memory: at_most("memory", self.memory, user.memory(), &mut dropped),
+            hide: self.hide,
+            builtin_mode: self.builtin_mode,
+            context_window: self.context_window,
+            ..Self::default()
+        };
+        (kept, dropped)
+    }
+
+    pub fn agent(&self) -> AgentKind {
+        self.agent.unwrap_or(AgentKind::Claude)
+    }
+
+    pub fn parallel(&self) -> NonZeroU32 {
+        self.parallel.unwrap_or(DEFAULT_PARALLEL)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    pub fn memory(&self) -> ByteSize {
+        self.memory.unwrap_or(DEFAULT_MEMORY)
+    }
+}
+
+pub fn parse_timeout(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
+    match humantime::parse_duration(&text.to_ascii_lowercase()) {
+        Ok(timeout) if !timeout.is_zero() && timeout <= LONGEST => Ok(timeout),
+        _ => Err("expected a time with its unit, such as `90s` or `20m`, of at most 7 days".into()),
+    }
+}
+
+pub fn parse_memory(text: &str) -> Result<ByteSize, String> {
+    match text.trim().parse() {
+        Ok(size) if (ByteSize::mib(16)..=ByteSize::tib(1)).contains(&size) => Ok(size),
+        _ => Err(
+            "expected a size with its unit, such as `512MiB` or `2GiB`, from 16MiB to 1TiB".into(),
+        ),
+    }
+}
+
+fn parsed<'de, D: Deserializer<'de>, T, E: Display>(
+    source: D,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<Option<T>, D::Error> {
+    parse(&String::deserialize(source)?)
+        .map(Some)
+        .map_err(de::Error::custom)
+}
+
+fn timeout<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Duration>, D::Error> {
+    parsed(source, parse_timeout)
+}
+
+fn memory<'de, D: Deserializer<'de>>(source: D) -> Result<Option<ByteSize>, D::Error> {
+    parsed(source, parse_memory)
+}
+
+/// One of a flag's values, in any letter case.
+fn word<'de, D: Deserializer<'de>, T: ValueEnum + Display>(
+    source: D,
+) -> Result<Option<T>, D::Error> {
+    parsed(source, |word| {
+        T::from_str(word.trim(), true).map_err(|_| {
+            let known: Vec<_> = T::value_variants()
+                .iter()
+                .map(|value| format!("`{value}`"))
+                .collect();
+            format!("expected one of {}", known.join(", "))
+        })
+    })
+}
+
+fn globs<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    let patterns: Vec<_> = Vec::<String>::deserialize(source)?
+        .iter()
+        .map(|pattern| pattern.trim().to_owned())
+        .collect();
+    Globs::new(&patterns).map_err(de::Error::custom)?;
+    Ok(patterns)
+}
+
+fn version<'de, D: Deserializer<'de>>(source: D) -> Result<(), D::Error> {
+    match u32::deserialize(source)? {
+        1 => Ok(()),
+        _ => Err(de::Error::custom(
+            "this doublecheck reads version 1; upgrade it",
+        )),
+    }
+}

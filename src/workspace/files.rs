@@ -1,0 +1,115 @@
+//! Reads that are bounded and writes that are whole.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+
+use crate::model::{Environment, text};
+
+/// Opens a regular file. A FIFO is refused rather than waited for.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let nonblock = rustix::fs::OFlags::NONBLOCK.bits() as i32;
+    let file = File::options()
+        .read(true)
+        .custom_flags(nonblock)
+        .open(path)?;
+    if file.metadata()?.is_file() {
+        Ok(file)
+    } else {
+        Err(io::Error::other("not a regular file"))
+    }
+}
+
+pub fn read_limited(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        let message = format!("larger than the limit of {}", ByteSize(limit));
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    Ok(bytes)
+}
+
+/// The bytes of a regular file of at most `limit` bytes.
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_limited(open_regular(path)?, limit)
+}
+
+/// Text that a person saved; see [`text::decode`].
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
+    text::decode(bytes).ok_or_else(|| {
+        io::Error::new(
+            io::ErrorKind::InvalidData,
+            "not UTF-8 text; save it as UTF-8",
+        )
+    })
+}
+
+/// The text of a regular file of at most `limit` bytes.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    decode(&read(path, limit)?)
+}
+
+/// Turns "not found" into `None`, and leaves every other error one.
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+/// Whenever the process dies, the path holds the old content or the new, never part of one.
+pub fn write_atomic(path: &Path, content: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let directory = path.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(directory)?;
+        let mut file = tempfile::Builder::new()
+            // As for any new file, the umask decides.
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(directory)?;
+        file.write_all(content)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write `{}`", path.display()))
+}
+
+/// The program as `PATH` finds it. Relative entries are passed over: they would find it in the
+/// current directory, which is often the target.
+pub fn which(env: &Environment, program: &str) -> Option<PathBuf> {
+    let path = env.path("PATH")?;
+    let executable = |file: &PathBuf| {
+        fs::metadata(file)
+            .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    };
+    std::env::split_paths(&path)
+        .filter(|directory| directory.is_absolute())
+        .map(|directory| directory.join(program))
+        .find(executable)
+}
+
+/// The real path that `path` will have once its missing directories are made.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(path)?.components() {
+        if part == std::path::Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        resolved.push(part);
+        if resolved.is_symlink() {
+            resolved = resolved.canonicalize()?;
+        }
+    }
+    Ok(resolved)
+}
