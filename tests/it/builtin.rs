@@ -1,0 +1,374 @@
+//! The builtin agent against a scripted model: its modes, its window and its ways to fail.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use doublecheck_testbed::{
+    Agent, Output, Reply, Request, SAMPLE_FAULT, SAMPLE_PATH, TestEnv, Usage, Value, Wire, json,
+};
+
+const BOTH_WIRES: [Agent; 2] = [Agent::BuiltinChat, Agent::BuiltinMessages];
+const CHUNKS: &[&str] = &["--builtin-mode", "chunks"];
+const LONG_PATH: &str = "src/long.js";
+
+fn fault() -> Value {
+    json!([{"path": SAMPLE_PATH, "line": 5, "title": "swallowed error", "quote": SAMPLE_FAULT}])
+}
+
+/// An answer about a chunk, in the way that the request asks for it.
+fn answer(request: &Request, findings: Value) -> Reply {
+    let answer = json!({"summary": "Looked.", "findings": findings});
+    if request.has_tool("report_findings") {
+        Reply::tool("report_findings", answer)
+    } else {
+        Reply::say(answer.to_string())
+    }
+}
+
+/// Checks with a model that is not known by name, as on a user's own server.
+fn check_locally(env: &TestEnv, flags: &[&str]) -> Output {
+    env.run(
+        [
+            &["check", "--agent", "builtin", "--model", "tiny:1b"],
+            flags,
+        ]
+        .concat(),
+    )
+}
+
+/// The sample, and a file of 54 kB.
+fn with_long_file() -> TestEnv {
+    let env = TestEnv::sample();
+    let line = |n| format!("export const setting{n:04} = lookUp(table, of, all, keys);\n");
+    env.write(LONG_PATH, (0..1000).map(line).collect::<String>());
+    env
+}
+
+/// Scripts a model that pages through the long file and reports nothing, unless `object` gives
+/// another reply to a request.
+fn page_through(env: &TestEnv, object: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) {
+    let [read_sample, finish] = env.clean_inspection();
+    env.model.script(move |request| {
+        object(request).unwrap_or_else(|| {
+            if !request.has_tool("read") {
+                return answer(request, json!([]));
+            }
+            let Some(last) = request.outputs.last() else {
+                return Reply::tool("read", json!({"path": LONG_PATH}));
+            };
+            match last.split_once("go on with offset ") {
+                Some((_, next)) => {
+                    let offset = next.trim_end_matches(']');
+                    Reply::tool("read", json!({"path": LONG_PATH, "offset": offset}))
+                }
+                None if last.contains("setting0999") => {
+                    Reply::shell(format!("{read_sample}; {finish}"))
+                }
+                None if last.contains(SAMPLE_FAULT) => Reply::say("Done."),
+                None => Reply::tool("read", json!({"path": LONG_PATH})),
+            }
+        })
+    });
+}
+
+#[track_caller]
+fn expect_all_seen_and_clean(env: &TestEnv) {
+    let run = env.last_run();
+    run.expect_status("errors", "clean");
+    let unseen = run.check("errors")["coverage"]["unseen"].to_string();
+    assert!(!unseen.contains("src/"), "{unseen}");
+}
+
+#[track_caller]
+fn expect_the_fault(env: &TestEnv) {
+    let run = env.last_run();
+    run.expect_status("errors", "findings");
+    let finding = &run.check("errors")["findings"][0];
+    assert_eq!(
+        (&finding["path"], &finding["line"]),
+        (&json!(SAMPLE_PATH), &json!(5))
+    );
+}
+
+#[track_caller]
+fn expect_failure(env: &TestEnv, cause: &str) {
+    let reason = env.last_run().expect_status("errors", "failed");
+    assert!(reason.contains(cause), "{reason}");
+}
+
+#[test]
+fn the_four_tools_work_in_the_sandbox() {
+    for agent in BOTH_WIRES {
+        let env = TestEnv::sample();
+        let write =
+            |path, content: &str| Reply::tool("write", json!({"path": path, "content": content}));
+        env.model.script(move |request| match request.step {
+            0 => Reply::tool("search", json!({"pattern": "port: \\d+"})),
+            1 => Reply::tool("read", json!({"path": SAMPLE_PATH})),
+            2 => write("report.md", "# Report\n\nAn error is swallowed.\n"),
+            3 => write("findings.json", &json!({"findings": fault()}).to_string()),
+            4 => Reply::shell("ls *.md"),
+            _ => Reply::say("Done."),
+        });
+        env.check_with(agent, &[]).expect_code(0);
+        expect_the_fault(&env);
+        let outputs = env.model.requests().pop().unwrap().outputs;
+        assert_eq!(outputs[0], format!("{SAMPLE_PATH}:5:    {SAMPLE_FAULT}\n"));
+        assert!(outputs[1].contains(&format!("\n5\t    {SAMPLE_FAULT}\n")));
+        assert_eq!(outputs[4], "report.md\n");
+    }
+}
+
+#[test]
+fn a_model_that_stops_without_its_files_is_reminded_once() {
+    let env = TestEnv::sample();
+    let [read, finish] = env.clean_inspection();
+    env.model.script(move |request| match request.step {
+        0 => Reply::shell(&read),
+        2 if request.prompt.contains("report.md is not usable") => Reply::shell(&finish),
+        _ => Reply::say("All is well."),
+    });
+    env.check_with(Agent::BuiltinMessages, &[]).expect_code(0);
+    expect_all_seen_and_clean(&env);
+
+    env.model.run_commands([env.read_sample()]);
+    env.check_with(Agent::BuiltinChat, &[]).expect_code(2);
+    expect_failure(&env, "report");
+    assert_eq!(env.model.requests().len(), 4 + 3);
+}
+
+#[test]
+fn chunk_mode_finds_a_fault_in_one_request_and_lists_what_it_left_out() {
+    for agent in BOTH_WIRES {
+        let env = TestEnv::sample();
+        env.write("src/bundle.js", "x;".repeat(100_000));
+        env.model.script(|request| answer(request, fault()));
+        env.check_with(agent, CHUNKS).expect_code(0);
+        expect_the_fault(&env);
+        let report = env.last_run().report("errors");
+        assert!(report.contains("src/config.js:1-7"), "{report}");
+        assert!(
+            report.contains("- src/bundle.js: it has a line longer"),
+            "{report}"
+        );
+
+        let [request] = &env.model.requests()[..] else {
+            panic!("more than one request")
+        };
+        assert!(request.prompt.contains("Flag swallowed errors."));
+        let body = request.http.json();
+        match request.wire {
+            Wire::Chat => assert_eq!(body["response_format"]["type"], "json_schema"),
+            _ => assert_eq!(body["tool_choice"]["name"], "report_findings"),
+        }
+    }
+}
+
+#[test]
+fn a_model_without_tools_gets_chunks_unless_tools_were_asked_for() {
+    let refusal = Reply::error(400, "api_error", "tiny:1b does not support tools");
+    for without_tools in [refusal, Reply::say("The code looks fine.")] {
+        let env = TestEnv::sample();
+        env.model
+            .script(move |request| match request.has_tool("read") {
+                true => without_tools.clone(),
+                false => answer(request, fault()),
+            });
+        check_locally(&env, &[]).expect_code(0);
+        expect_the_fault(&env);
+        let requests = env.model.requests();
+        assert!(requests[0].has_tool("read"));
+        let schema = &requests[1].http.json()["response_format"]["json_schema"]["schema"];
+        let quotes = &schema["properties"]["findings"]["items"]["properties"]["quote"]["enum"];
+        assert!(quotes.as_array().unwrap().contains(&json!(SAMPLE_FAULT)));
+
+        check_locally(&env, &["--builtin-mode", "tools"]).expect_code(2);
+        assert!(
+            env.model.requests()[2..]
+                .iter()
+                .all(|request| request.has_tool("read"))
+        );
+    }
+}
+
+#[test]
+fn an_endpoint_gets_only_the_fields_that_it_takes() {
+    let env = TestEnv::sample();
+    env.model.script(|request| {
+        let refused = [
+            (
+                "max_tokens",
+                "'max_tokens' is not supported. Use 'max_completion_tokens' instead.",
+            ),
+            ("temperature", "Unsupported value: 'temperature'"),
+            (
+                "response_format",
+                "This response_format type is unavailable",
+            ),
+        ];
+        let body = request.http.json();
+        match refused.iter().find(|(field, _)| body.get(field).is_some()) {
+            Some((_, why)) => Reply::error(400, "invalid_request_error", why),
+            None => Reply::say(format!("```json\n{}\n```", json!({"findings": fault()}))),
+        }
+    });
+    check_locally(&env, CHUNKS).expect_code(0);
+    expect_the_fault(&env);
+}
+
+#[test]
+fn one_chunk_without_a_valid_answer_fails_the_check() {
+    let env = with_long_file();
+    env.model
+        .script(|request| match request.prompt.contains("setting0500") {
+            true => Reply::say("Nothing to report."),
+            false => answer(request, json!([])),
+        });
+    check_locally(&env, CHUNKS).expect_code(2);
+    expect_failure(&env, "no valid answer for 1 chunk");
+    let report = env.last_run().report("errors");
+    assert!(report.contains("-1000: Looked."), "{report}");
+}
+
+#[test]
+fn a_file_larger_than_the_window_is_seen_whole_and_no_request_outgrows_the_window() {
+    for agent in BOTH_WIRES {
+        for mode in ["tools", "chunks"] {
+            let env = with_long_file();
+            page_through(&env, |_| None);
+            env.check_with(agent, &["--builtin-mode", mode, "--context-window", "8000"])
+                .expect_code(0);
+            expect_all_seen_and_clean(&env);
+            for request in env.model.requests() {
+                assert!(request.prompt.contains("Flag swallowed errors."));
+                // 6000 tokens beside the reply, at four bytes each.
+                assert!(
+                    request.http.body.len() < 24_000,
+                    "{}",
+                    request.http.body.len()
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn an_overflow_shrinks_the_window() {
+    for agent in BOTH_WIRES {
+        for mode in ["tools", "chunks"] {
+            let env = with_long_file();
+            let too_long = |request: &Request| request.http.body.len() > 20_000;
+            page_through(&env, move |request| {
+                too_long(request)
+                    .then(|| Reply::error(400, "invalid_request_error", "prompt is too long"))
+            });
+            env.check_with(agent, &["--builtin-mode", mode])
+                .expect_code(0);
+            env.last_run().expect_status("errors", "clean");
+            let (refused, answered): (Vec<_>, Vec<_>) =
+                env.model.requests().into_iter().partition(too_long);
+            assert!(!refused.is_empty());
+            let shown: String = answered
+                .into_iter()
+                .map(|request| request.http.body)
+                .collect();
+            assert!((0..1000).all(|n| shown.contains(&format!("setting{n:04}"))));
+        }
+    }
+}
+
+#[test]
+fn an_answer_to_a_silently_cut_prompt_is_not_believed() {
+    // A count that is too low for the text, and one that only stays the same.
+    for input in [1500, 4096] {
+        let env = TestEnv::sample();
+        env.write(LONG_PATH, "lookUp(table);\n".repeat(700));
+        env.model.script(move |request| {
+            if request.prompt.len() > 12_000 {
+                answer(request, json!([])).usage(Usage {
+                    input,
+                    ..Usage::default()
+                })
+            } else if request.prompt.contains(SAMPLE_FAULT) {
+                answer(request, fault())
+            } else {
+                answer(request, json!([]))
+            }
+        });
+        check_locally(
+            &env,
+            &["--builtin-mode", "chunks", "--context-window", "32768"],
+        )
+        .expect_code(0);
+        assert!(env.model.requests()[0].prompt.len() > 12_000);
+        expect_the_fault(&env);
+    }
+}
+
+#[test]
+fn a_window_that_cannot_hold_the_check_is_an_error_before_any_request() {
+    let env = TestEnv::sample();
+    env.add_check("errors", &"Flag swallowed errors. ".repeat(1000));
+    check_locally(&env, &[]).expect_code(2);
+    expect_failure(&env, "--context-window");
+    assert!(env.model.requests().is_empty());
+}
+
+#[test]
+fn a_cut_stream_is_asked_for_again_but_not_for_ever() {
+    for agent in BOTH_WIRES {
+        let env = TestEnv::sample();
+        let (commands, count) = (env.clean_inspection(), AtomicUsize::new(0));
+        env.model.script(
+            move |request| match count.fetch_add(1, Ordering::SeqCst) % 2 {
+                0 => request.next_of(&commands).cut(),
+                _ => request.next_of(&commands),
+            },
+        );
+        env.check_with(agent, &[]).expect_code(0);
+        expect_all_seen_and_clean(&env);
+
+        env.model.script(|_| Reply::say("Done.").cut());
+        env.check_with(agent, &[]).expect_code(2);
+        expect_failure(&env, "no whole reply in 3 tries");
+    }
+}
+
+#[test]
+fn a_truncated_or_refused_reply_is_never_success() {
+    for (finish_reason, cause) in [("length", "cut off"), ("content_filter", "refused")] {
+        for mode in ["tools", "chunks"] {
+            let env = TestEnv::sample();
+            let commands = env.clean_inspection();
+            env.model.script(move |request| {
+                if request.has_tool("shell") && request.step < commands.len() {
+                    return request.next_of(&commands);
+                }
+                let message = json!({"content": r#"{"findings": []}"#});
+                let body =
+                    json!({"choices": [{"message": message, "finish_reason": finish_reason}]});
+                Reply::http(200, body.to_string())
+            });
+            env.check_with(Agent::BuiltinChat, &["--builtin-mode", mode])
+                .expect_code(2);
+            expect_failure(&env, cause);
+        }
+    }
+}
+
+#[test]
+fn a_model_that_never_stops_is_warned_and_then_fails() {
+    let env = TestEnv::sample();
+    env.model
+        .script(|_| Reply::tool("read", json!({"path": SAMPLE_PATH, "limit": 1})));
+    env.check_with(Agent::BuiltinChat, &[]).expect_code(2);
+    expect_failure(&env, "not finished after 200 turns");
+    let requests = env.model.requests();
+    assert_eq!(requests.len(), 200);
+    assert!(
+        requests[197]
+            .outputs
+            .last()
+            .unwrap()
+            .contains("3 replies left")
+    );
+}
