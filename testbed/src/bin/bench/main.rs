@@ -1,0 +1,28 @@
+//! Benchmarks of the doublecheck binary, each beside something to compare it with.
+
+mod measure;
+mod one_check;
+
+use std::process::ExitCode;
+
+/// Each comparison prints its own figures.
+const COMPARISONS: &[(&str, fn())] = &[("one-check", one_check::run)];
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    let names: Vec<&str> = COMPARISONS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!(
+            "error: unknown comparison `{unknown}`\nhint: choose from {}",
+            names.join(", ")
+        );
+        return ExitCode::from(2);
+    }
+    for (name, run) in COMPARISONS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("{name}");
+            run();
+        }
+    }
+    ExitCode::SUCCESS
+}

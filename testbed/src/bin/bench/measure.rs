@@ -1,0 +1,73 @@
+//! Timing that is fair to both sides of a comparison, and how figures are printed.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+/// The times of one side, sorted.
+pub struct Samples(Vec<Duration>);
+
+impl Samples {
+    pub fn median_ms(&self) -> f64 {
+        self.quantile_ms(0.5)
+    }
+
+    fn quantile_ms(&self, quantile: f64) -> f64 {
+        self.0[((self.0.len() - 1) as f64 * quantile).round() as usize].as_secs_f64() * 1000.0
+    }
+
+    pub fn print(&self, label: &str) {
+        let [low, median, high] = [0.25, 0.5, 0.75].map(|quantile| self.quantile_ms(quantile));
+        let runs = self.0.len();
+        print_row(
+            label,
+            &format!("{median:.1} ms (median of {runs}; quartiles {low:.1}, {high:.1})"),
+        );
+    }
+}
+
+/// Runs the sides in turn, so that a change in the machine's load falls on all alike. A first
+/// round warms caches and is not counted.
+pub fn interleave<const N: usize>(
+    rounds: usize,
+    sides: [&dyn Fn() -> Duration; N],
+) -> [Samples; N] {
+    let mut samples = [(); N].map(|()| Vec::new());
+    for round in 0..=rounds {
+        for (side, times) in sides.iter().zip(&mut samples) {
+            let time = side();
+            if round > 0 {
+                times.push(time);
+            }
+        }
+    }
+    samples.map(|mut times| {
+        times.sort();
+        Samples(times)
+    })
+}
+
+/// The wall time of `command`, which has to succeed.
+pub fn time(mut command: Command) -> Duration {
+    let start = Instant::now();
+    let output = command.output().expect("start the command");
+    let elapsed = start.elapsed();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    elapsed
+}
+
+pub fn print_row(label: &str, value: &str) {
+    println!("  {label:<32} {value}");
+}
+
+/// Prints a figure beside the limit that it should stay under.
+pub fn print_aim(label: &str, value: f64, limit: f64, unit: &str) {
+    let verdict = if value < limit { "met" } else { "MISSED" };
+    print_row(
+        label,
+        &format!("{value:.1} {unit} (aim: under {limit} {unit}, {verdict})"),
+    );
+}
