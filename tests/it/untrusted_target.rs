@@ -1,0 +1,216 @@
+//! Targets of awkward shapes, and targets that try to act on the host.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use doublecheck_testbed::{Response, SAMPLE_PATH, Server, TestEnv};
+
+use crate::probe::{probe, search_everything};
+
+/// Checks `dir`, and asserts that git shows its last commit and an edit, but no token.
+#[track_caller]
+fn expect_git_works(env: &TestEnv, dir: &str, subject: &str) {
+    let path = env.path(dir).canonicalize().unwrap();
+    env.git([
+        "-C",
+        dir,
+        "config",
+        "remote.x.url",
+        "https://u:planted-token@example.invalid/x",
+    ]);
+    env.write(path.join("config.js"), "edited();\n");
+    let script = format!(
+        "cd '{}'; git log -1 --format=%s; git status --short .; git diff . | tail -1; {}",
+        path.display(),
+        search_everything("planted[-]token"),
+    );
+    let flags = [
+        "--target",
+        dir,
+        "--checks-dir",
+        ".agents/checks",
+        "--output",
+        ".doublecheck",
+    ];
+    assert_eq!(
+        probe(env, &flags, &script),
+        format!("{subject}\n M config.js\n+edited();")
+    );
+}
+
+#[test]
+fn git_works_in_a_subdirectory() {
+    expect_git_works(&TestEnv::sample(), "src", "Start");
+}
+
+#[test]
+fn git_works_in_a_linked_worktree() {
+    let env = TestEnv::sample();
+    env.write("config.js", "original();\n").commit("Second");
+    env.git(["worktree", "add", "--quiet", "../linked"]);
+    env.commit("Only on main");
+    expect_git_works(&env, "../linked", "Second");
+}
+
+#[test]
+fn git_works_in_a_submodule() {
+    let (env, library) = (TestEnv::sample(), TestEnv::new());
+    library
+        .write("config.js", "original();\n")
+        .commit("Library");
+    let url = library.target().display().to_string();
+    env.git([
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "--quiet",
+        &url,
+        "library",
+    ]);
+    env.commit("Add the library");
+    expect_git_works(&env, "library", "Library");
+}
+
+#[test]
+fn a_target_need_not_be_a_repository() {
+    let env = TestEnv::sample();
+    fs::remove_dir_all(env.path(".git")).unwrap();
+    env.stand_in("pass").run(["check"]).expect_code(0);
+    env.last_run().expect_status("errors", "clean");
+}
+
+#[test]
+fn a_git_file_cannot_bring_another_repository_into_the_sandbox() {
+    let (env, private) = (TestEnv::sample(), TestEnv::new());
+    private
+        .write("plans.txt", "private plans")
+        .commit("Private");
+    let git_dir = private.path(".git").display().to_string();
+    fs::remove_dir_all(env.path(".git")).unwrap();
+    env.write(".git", format!("gitdir: {git_dir}\n"));
+    let script = format!(r#"try target ls "$TARGET/src"; try other ls {git_dir}/objects"#);
+    assert_eq!(probe(&env, &[], &script), "target: yes\nother: no");
+}
+
+#[test]
+fn git_config_cannot_make_the_host_run_a_program() {
+    let env = TestEnv::sample();
+    let mark = env.root().join("ran");
+    let script = format!("#!/bin/sh\necho \"$0 $*\" >> {}\nexit 1\n", mark.display());
+    let program = env.root().join("program").display().to_string();
+    env.write(".gitattributes", "* filter=planted diff=planted\n")
+        .commit("Add attributes");
+    for key in [
+        "core.fsmonitor",
+        "core.pager",
+        "core.sshCommand",
+        "core.alternateRefsCommand",
+        "credential.helper",
+        "diff.external",
+        "diff.planted.textconv",
+        "diff.planted.command",
+        "filter.planted.clean",
+        "filter.planted.smudge",
+        "filter.planted.process",
+    ] {
+        env.git(["config", key, &program]);
+    }
+    for hook in [
+        "post-index-change",
+        "reference-transaction",
+        "post-checkout",
+    ] {
+        env.write_program(format!(".git/hooks/{hook}"), &script);
+    }
+    // An edit of the same length, so that git has to read the file to notice it.
+    env.write_program(&program, &script)
+        .write(SAMPLE_PATH, env.read(SAMPLE_PATH).replace("8080", "8081"));
+
+    env.stand_in("pass").run(["check"]).expect_code(0);
+    assert!(!mark.exists(), "the host ran: {}", env.read(&mark));
+    env.program("git").arg("status").output().unwrap();
+    assert!(mark.exists(), "plain git should have run the program");
+}
+
+#[test]
+fn the_targets_config_cannot_widen_the_network_or_pick_the_vendor() {
+    let env = TestEnv::sample();
+    let server = Server::start(|_| Response::new(200, "hello"));
+    let config = format!(
+        "agent = 'codex'\nnetwork = 'public'\nallow-host = ['{}']",
+        server.address()
+    );
+    env.write("doublecheck.toml", config);
+    assert_eq!(probe(&env, &[], &format!("fetch {}", server.url())), "403");
+    assert_eq!(env.last_run().json()["agent"], "claude");
+}
+
+#[test]
+fn a_check_that_links_out_of_the_target_is_refused() {
+    let env = TestEnv::sample();
+    env.write("../private.md", "private notes")
+        .write("docs/standard.md", "A linked standard.");
+    symlink(
+        "../../docs/standard.md",
+        env.path(".agents/checks/inside.md"),
+    )
+    .unwrap();
+    env.stand_in(r#"pass "$PROMPT""#)
+        .run(["check"])
+        .expect_code(0);
+    assert!(
+        env.last_run()
+            .report("inside")
+            .contains("A linked standard.")
+    );
+
+    symlink(
+        env.root().join("private.md"),
+        env.path(".agents/checks/outside.md"),
+    )
+    .unwrap();
+    let output = env.run(["check"]).expect_code(2).expect_stderr("outside");
+    let run = env.last_run();
+    assert!(
+        !run.files()
+            .iter()
+            .any(|file| run.read(file).contains("private notes")),
+        "{output}"
+    );
+}
+
+#[test]
+fn a_checks_directory_that_links_out_of_the_target_is_refused() {
+    let env = TestEnv::new();
+    env.write("../private/checks/notes.md", "private notes");
+    symlink(env.root().join("private"), env.path(".agents")).unwrap();
+    env.run(["check"]).expect_code(2).expect_stderr(".agents");
+    assert!(env.model.requests().is_empty());
+}
+
+#[test]
+fn an_output_directory_that_links_out_of_the_target_is_refused() {
+    let env = TestEnv::sample();
+    let elsewhere = env.root().join("elsewhere");
+    fs::create_dir(&elsewhere).unwrap();
+    symlink(&elsewhere, env.path(".doublecheck")).unwrap();
+    env.run(["check"])
+        .expect_code(2)
+        .expect_stderr(".doublecheck");
+    assert_eq!(fs::read_dir(elsewhere).unwrap().count(), 0);
+}
+
+#[test]
+fn reports_in_a_chosen_output_directory_are_hidden_too() {
+    let env = TestEnv::sample();
+    env.write("reports/2020-01-01-000000/errors.md", "planted-report")
+        .write("a", "planted-file");
+    env.stand_in(&format!(
+        "pass \"$({})\"",
+        search_everything("planted[-].+")
+    ));
+    env.run(["check", "--output", "reports"]).expect_code(0);
+    let report = doublecheck_testbed::Run::all_in(&env.path("reports"))[1].report("errors");
+    assert_eq!(report, "# Report\n\nplanted-file\n");
+}
