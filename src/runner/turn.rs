@@ -238,6 +238,8 @@ impl JobRun<'_> {
             ("TMPDIR", "/tmp"),
             ("LANG", "C.UTF-8"),
             ("GIT_OPTIONAL_LOCKS", "0"),
+            // A target that is a subdirectory is a mount of its own, below its repository's `.git`.
+            ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),
         ];
         invocation
             .env
