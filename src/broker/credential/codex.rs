@@ -98,7 +98,7 @@ impl Login {
         }
         // The file tells whether it worked; the call can fail after the refresh is done.
         let cause = self
-            .ask_codex()
+            .ask_codex(|| matches!(newer(), Ok(Some(_))))
             .err()
             .map(|error| format!(": {error:#}"))
             .unwrap_or_default();
@@ -110,7 +110,7 @@ impl Login {
         })
     }
 
-    fn ask_codex(&self) -> Result<()> {
+    fn ask_codex(&self, renewed: impl Fn() -> bool) -> Result<()> {
         let mut codex = Command::new(which(&self.env, "codex").context("`codex` is not on PATH")?)
             .arg("app-server")
             .env_clear()
@@ -138,25 +138,28 @@ impl Login {
                 .try_for_each(|reply| answered.send(reply))
         });
         let mut talk = || {
-            let client = json!({"clientInfo": {"name": "doublecheck", "version": env!("CARGO_PKG_VERSION")}});
-            writeln!(
-                requests,
-                "{}",
-                json!({"id": 1, "method": "initialize", "params": client})
-            )?;
-            answers
-                .recv_timeout(REFRESH_DEADLINE)
-                .context("`codex app-server` did not answer")?;
-            writeln!(requests, "{}", json!({"method": "initialized"}))?;
-            writeln!(
-                requests,
-                "{}",
-                json!({"id": 2, "method": "account/read", "params": {"refreshToken": true}})
-            )?;
-            let reply = answers
-                .recv_timeout(REFRESH_DEADLINE)
-                .context("`codex app-server` did not answer")?;
-            if let Some(message) = reply["error"]["message"].as_str() {
+            let mut send = |message: Value| {
+                writeln!(requests, "{message}")?;
+                match message.get("id") {
+                    Some(_) => answers
+                        .recv_timeout(REFRESH_DEADLINE)
+                        .context("`codex app-server` did not answer"),
+                    None => Ok(Value::Null),
+                }
+            };
+            let client = json!({"name": "doublecheck", "version": env!("CARGO_PKG_VERSION")});
+            send(json!({"id": 1, "method": "initialize", "params": {"clientInfo": client}}))?;
+            send(json!({"method": "initialized"}))?;
+            let mut read_account = |id: u32, refresh: bool| {
+                let params = json!({ "refreshToken": refresh });
+                send(json!({"id": id, "method": "account/read", "params": params}))
+            };
+            // codex refreshes an expiring token unasked, and would then refresh it again if told to.
+            read_account(2, false)?;
+            if renewed() {
+                return Ok(());
+            }
+            if let Some(message) = read_account(3, true)?["error"]["message"].as_str() {
                 bail!("{message}");
             }
             Ok(())
