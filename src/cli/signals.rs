@@ -12,11 +12,20 @@ use crate::runner::Brake;
 pub fn watch(brake: Brake) -> Result<AbortOnDropHandle<()>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+    // Listening would undo `nohup`.
+    let mut hangup = (!is_ignored(libc::SIGHUP))
+        .then(|| signal(SignalKind::hangup()))
+        .transpose()?;
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
+                // A closing terminal sends several, so this is never the second interrupt.
+                Some(()) = async { hangup.as_mut()?.recv().await } => {
+                    brake.pull(Stop::Interrupted);
+                    continue;
+                }
             }
             if brake.reason() == Some(Stop::Interrupted) {
                 std::process::exit(Exit::Interrupted as i32);
@@ -24,4 +33,13 @@ pub fn watch(brake: Brake) -> Result<AbortOnDropHandle<()>> {
             brake.pull(Stop::Interrupted);
         }
     })))
+}
+
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
 }
