@@ -191,6 +191,8 @@ fn jwt(name: &str, expires: u64) -> String {
 fn chatgpt_login(env: &TestEnv, access_token: &str) -> Server {
     let server = Server::start(|request| match request.json()["refresh_token"].as_str() {
         Some("made-up-refresh-1") => {
+            // Slow, so that a refresh which is abandoned or raced shows.
+            std::thread::sleep(std::time::Duration::from_millis(500));
             let tokens = json!({
                 "id_token": jwt("id", YEAR_2099), "access_token": jwt("new", YEAR_2099),
                 "refresh_token": "made-up-refresh-2",

@@ -1,6 +1,6 @@
 //! However a run ends, finished reports stay and nothing else does.
 
-use doublecheck_testbed::{Agent, Reply, Running, Signal, TestEnv, wait_until, write_report};
+use doublecheck_testbed::{Agent, Gate, Reply, Running, Signal, TestEnv, wait_until, write_report};
 use serde_json::json;
 
 /// Starts a run, and returns when `errors` is finished, `slow` waits on the model with half a
@@ -64,6 +64,21 @@ fn sigterm_does_the_same() {
 #[test]
 fn a_closed_terminal_does_the_same() {
     expect_interruption(Agent::BuiltinChat, |host| host.signal(Signal::HUP));
+}
+
+#[test]
+fn nohup_keeps_a_run_going() {
+    let env = TestEnv::sample();
+    let gate = Gate::default();
+    let reply = Reply::say("Hello.").after(&gate);
+    env.model.script(move |_| reply.clone());
+    let mut command = env.stand_in("pass").program("nohup");
+    command.arg(env.binary()).arg("check");
+    let mut host = env.start(command);
+    host.wait_until("the agent is at work", || !env.model.requests().is_empty());
+    host.signal(Signal::HUP);
+    gate.open();
+    host.wait().expect_code(0);
 }
 
 #[test]

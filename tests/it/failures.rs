@@ -1,25 +1,25 @@
 //! An agent that misbehaves never passes, and never harms another check.
 
-use doublecheck_testbed::{Agent, Reply, Run, TestEnv};
+use doublecheck_testbed::{Agent, Reply, TestEnv};
 
 /// Runs `script` as the agent of the check `bad`, beside a check that must stay clean.
 #[track_caller]
-fn misbehave(script: &str, code: i32) -> Run {
+fn misbehave(script: &str, code: i32) -> TestEnv {
     let env = TestEnv::sample();
     env.add_check("bad", "be-bad").stand_in(&format!(
         "if [[ $PROMPT == *be-bad* ]]; then\n{script}\nelse pass; fi"
     ));
     env.run(["check"]).expect_code(code);
     assert!(env.processes().is_empty(), "{:?}", env.processes());
-    let run = env.last_run();
-    run.expect_status("errors", "clean");
-    run
+    env.last_run().expect_status("errors", "clean");
+    env
 }
 
 /// Asserts that `script` fails its check, and gives the reason and the failure record.
 #[track_caller]
 fn failure(script: &str) -> (String, String) {
-    let run = misbehave(script, 2);
+    let env = misbehave(script, 2);
+    let run = env.last_run();
     let (reason, record) = (run.expect_status("bad", "failed"), run.report("bad"));
     assert!(
         record.starts_with(&format!("# CHECK FAILED\n\n{reason}")),
@@ -105,7 +105,8 @@ fn a_report_without_usable_findings_is_inconclusive() {
         "echo '{}' > findings.json",
         "rm findings.json; mkfifo findings.json",
     ] {
-        let run = misbehave(&format!("pass; {spoil}"), 0);
+        let env = misbehave(&format!("pass; {spoil}"), 0);
+        let run = env.last_run();
         assert!(
             run.expect_status("bad", "inconclusive")
                 .contains("findings.json"),

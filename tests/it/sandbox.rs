@@ -114,7 +114,7 @@ fn the_hosts_home_and_environment_are_absent(env: &TestEnv) {
 
 fn the_agent_has_no_privileges(env: &TestEnv) {
     let script = r#"grep -E '^(CapPrm|CapEff|NoNewPrivs|Seccomp):' /proc/self/status | tr -d '\t'
-        try unshare unshare true
+        try unshare unshare --version
         try user-namespace unshare --user true
         try supervisor-stream sh -c 'readlink /proc/1/fd/*'
         tail -n +3 /proc/net/dev | cut -d: -f1 | grep -w -e lo -e 'e[tn][a-z0-9]*' | tr -d ' '"#;

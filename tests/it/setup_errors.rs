@@ -156,10 +156,10 @@ fn bad_usage() {
         ("--memory", "lots"),
         ("--network", "all"),
         ("--sandbox", "none"),
-        ("--allow-host", "not a host"),
     ] {
         refused(&env, &[flag, value], &[flag, value]);
     }
+    refused(&env, &["--allow-host", "no host"], &["no host"]);
     refused(&env, &["src"], &["src"]);
 }
 

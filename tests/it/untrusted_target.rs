@@ -89,8 +89,8 @@ fn a_git_file_cannot_bring_another_repository_into_the_sandbox() {
     let git_dir = private.path(".git").display().to_string();
     fs::remove_dir_all(env.path(".git")).unwrap();
     env.write(".git", format!("gitdir: {git_dir}\n"));
-    let script = format!(r#"try target ls "$TARGET/src"; try other ls {git_dir}/objects"#);
-    assert_eq!(probe(&env, &[], &script), "target: yes\nother: no");
+    env.run(["check"]).expect_code(2).expect_stderr(&git_dir);
+    assert!(env.model.requests().is_empty());
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn the_targets_config_cannot_widen_the_network_or_pick_the_vendor() {
     let env = TestEnv::sample();
     let server = Server::start(|_| Response::new(200, "hello"));
     let config = format!(
-        "agent = 'codex'\nnetwork = 'public'\nallow-host = ['{}']",
+        "agent = 'codex'\nnetwork = 'public'\nallow_hosts = ['{}']",
         server.address()
     );
     env.write("doublecheck.toml", config);
