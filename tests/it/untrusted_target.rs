@@ -214,3 +214,24 @@ fn reports_in_a_chosen_output_directory_are_hidden_too() {
     let report = doublecheck_testbed::Run::all_in(&env.path("reports"))[1].report("errors");
     assert_eq!(report, "# Report\n\nplanted-file\n");
 }
+
+#[test]
+fn a_target_can_hide_more_and_only_the_user_can_unhide() {
+    let env = TestEnv::sample();
+    env.write(".gitignore", ".env*\nvault.txt\n")
+        .write(".env", "planted-env")
+        .write(".env.test", "planted-test")
+        .write("vault.txt", "planted-vault")
+        .write(
+            "doublecheck.toml",
+            "hide = ['vault.txt']\nunhide = ['.env']",
+        )
+        .write(
+            "../home/.config/doublecheck/config.toml",
+            "unhide = ['.env.test']",
+        );
+    assert_eq!(
+        probe(&env, &[], &search_everything("planted[-].+")),
+        "planted-test"
+    );
+}
