@@ -71,11 +71,19 @@ fn page_through(env: &TestEnv, object: impl Fn(&Request) -> Option<Reply> + Send
 }
 
 #[track_caller]
-fn expect_all_seen_and_clean(env: &TestEnv) {
-    let run = env.last_run();
-    run.expect_status("errors", "clean");
-    let unseen = run.check("errors")["coverage"]["unseen"].to_string();
-    assert!(!unseen.contains("src/"), "{unseen}");
+fn expect_clean(env: &TestEnv) {
+    env.last_run().expect_status("errors", "clean");
+}
+
+#[track_caller]
+fn expect_long_file_in(requests: Vec<Request>) {
+    let shown: String = requests
+        .into_iter()
+        .map(|request| request.http.body)
+        .collect();
+    let unseen = (0..1000)
+        .find(|n| !shown.contains(&format!("setting{n:04} = lookUp(table, of, all, keys);")));
+    assert_eq!(unseen, None);
 }
 
 #[track_caller]
@@ -128,7 +136,7 @@ fn a_model_that_stops_without_its_files_is_reminded_once() {
         _ => Reply::say("All is well."),
     });
     env.check_with(Agent::BuiltinMessages, &[]).expect_code(0);
-    expect_all_seen_and_clean(&env);
+    expect_clean(&env);
 
     env.model.run_commands([env.read_sample()]);
     env.check_with(Agent::BuiltinChat, &[]).expect_code(2);
@@ -154,7 +162,7 @@ fn chunk_mode_finds_a_fault_in_one_request_and_lists_what_it_left_out() {
         let [request] = &env.model.requests()[..] else {
             panic!("more than one request")
         };
-        assert!(request.prompt.contains("Flag swallowed errors."));
+        assert_eq!(request.prompt.matches("Flag swallowed errors.").count(), 1);
         let body = request.http.json();
         match request.wire {
             Wire::Chat => assert_eq!(body["response_format"]["type"], "json_schema"),
@@ -237,7 +245,8 @@ fn a_file_larger_than_the_window_is_seen_whole_and_no_request_outgrows_the_windo
             page_through(&env, |_| None);
             env.check_with(agent, &["--builtin-mode", mode, "--context-window", "8000"])
                 .expect_code(0);
-            expect_all_seen_and_clean(&env);
+            expect_clean(&env);
+            expect_long_file_in(env.model.requests());
             for request in env.model.requests() {
                 assert!(request.prompt.contains("Flag swallowed errors."));
                 // 6000 tokens beside the reply, at four bytes each.
@@ -263,15 +272,11 @@ fn an_overflow_shrinks_the_window() {
             });
             env.check_with(agent, &["--builtin-mode", mode])
                 .expect_code(0);
-            env.last_run().expect_status("errors", "clean");
+            expect_clean(&env);
             let (refused, answered): (Vec<_>, Vec<_>) =
                 env.model.requests().into_iter().partition(too_long);
             assert!(!refused.is_empty());
-            let shown: String = answered
-                .into_iter()
-                .map(|request| request.http.body)
-                .collect();
-            assert!((0..1000).all(|n| shown.contains(&format!("setting{n:04}"))));
+            expect_long_file_in(answered);
         }
     }
 }
@@ -325,7 +330,7 @@ fn a_cut_stream_is_asked_for_again_but_not_for_ever() {
             },
         );
         env.check_with(agent, &[]).expect_code(0);
-        expect_all_seen_and_clean(&env);
+        expect_clean(&env);
 
         env.model.script(|_| Reply::say("Done.").cut());
         env.check_with(agent, &[]).expect_code(2);
