@@ -7,15 +7,53 @@ use super::{Agent, Invocation, PLACEHOLDER, StreamEvent, Surroundings, Task, pai
 use crate::model::{CredentialKind, ModelRule};
 
 /// With its full tool set, a small model sends findings to other tools and writes no file.
-const TOOLS: &str = "Task,Bash,Read,Write,Edit,Glob,Grep";
-const WEB_TOOLS: &str = "WebSearch,WebFetch";
+const BASIC_TOOLS: &[&str] = &["Read", "Write", "Edit", "Glob", "Grep"];
+
+/// What a check's `tools` can leave out.
+fn further_tools(web: bool) -> &'static [&'static str] {
+    if web {
+        &["Task", "Bash", "WebSearch", "WebFetch"]
+    } else {
+        &["Task", "Bash"]
+    }
+}
+
+/// Whether a check's entry, such as `bash` or `Bash(git log:*)`, is about this tool.
+fn is_about(entry: &str, tool: &str) -> bool {
+    entry
+        .split('(')
+        .next()
+        .is_some_and(|name| name.replace('_', "").eq_ignore_ascii_case(tool))
+}
+
+/// The entries that name no tool of claude's, or limit one: permissions are skipped in a sandbox.
+pub fn unmet_tools(entries: &[String], web: bool) -> Vec<String> {
+    let known = |entry: &str| {
+        BASIC_TOOLS
+            .iter()
+            .chain(further_tools(web))
+            .any(|tool| is_about(entry, tool))
+    };
+    entries
+        .iter()
+        .filter(|entry| !known(entry) || entry.contains('('))
+        .cloned()
+        .collect()
+}
 
 pub fn invocation(agent: &Agent, task: &Task, around: &Surroundings) -> Invocation {
-    let tools = if around.web {
-        format!("{TOOLS},{WEB_TOOLS}")
-    } else {
-        TOOLS.into()
+    let wanted = |tool: &&&str| {
+        task.tools
+            .as_ref()
+            .is_none_or(|entries| entries.iter().any(|entry| is_about(entry, tool)))
     };
+    let tools: Vec<_> = further_tools(around.web)
+        .iter()
+        .filter(wanted)
+        .chain(BASIC_TOOLS)
+        .copied()
+        .collect();
+    let tools = tools.join(",");
     let mut argv: Vec<String> = [
         "claude",
         "-p",

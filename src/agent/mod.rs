@@ -11,6 +11,8 @@ use serde_json::Value;
 
 use crate::model::{AgentKind, Api, BuiltinMode, CredentialKind, ModelRule, hinted};
 
+use crate::workspace::config::Settings;
+
 /// What the guest holds in place of a credential. It opens nothing.
 const PLACEHOLDER: &str = "doublecheck-placeholder";
 
@@ -34,6 +36,8 @@ pub struct Task {
     /// The context and the standard alone, for a model that is handed the files in chunks.
     pub brief: Option<String>,
     pub max_turns: Option<u32>,
+    /// What may be used besides reading, searching and writing. `None` is the agent's usual set.
+    pub tools: Option<Vec<String>>,
 }
 
 /// The sandbox that an agent finds itself in.
@@ -70,15 +74,29 @@ impl StreamEvent {
 }
 
 impl Agent {
-    pub fn default_model(kind: AgentKind) -> anyhow::Result<&'static str> {
-        match kind {
-            AgentKind::Claude => Ok("haiku"),
-            AgentKind::Codex => Ok("gpt-5.6-sol"),
-            AgentKind::Builtin => Err(hinted(
-                "the builtin agent has no default model",
-                "name one that your endpoint serves with `--model`",
-            )),
-        }
+    /// With no `model`, the agent's default.
+    pub fn configured(
+        kind: AgentKind,
+        model: Option<&str>,
+        settings: &Settings,
+    ) -> anyhow::Result<Self> {
+        let model = match (model, kind) {
+            (Some(model), _) => model,
+            (None, AgentKind::Claude) => "haiku",
+            (None, AgentKind::Codex) => "gpt-5.6-sol",
+            (None, AgentKind::Builtin) => {
+                return Err(hinted(
+                    "the builtin agent has no default model",
+                    "name one that your endpoint serves with `--model`",
+                ));
+            }
+        };
+        Ok(Self {
+            kind,
+            model: model.into(),
+            builtin_mode: settings.builtin_mode.unwrap_or_default(),
+            context_window: settings.context_window,
+        })
     }
 
     pub fn api(&self) -> Api {
@@ -88,6 +106,48 @@ impl Agent {
             AgentKind::Builtin if self.model.starts_with("claude") => Api::Messages,
             AgentKind::Builtin => Api::Chat,
         }
+    }
+
+    /// A check's own model as this agent would name it, or `None` if it is another vendor's.
+    pub fn adopt<'a>(&self, model: &'a str) -> Option<&'a str> {
+        let (vendor, name) = model.split_once('/').unwrap_or(("", model));
+        let lower = name.to_ascii_lowercase();
+        let claude = vendor.eq_ignore_ascii_case("anthropic")
+            || lower.starts_with("claude")
+            || ["sonnet", "opus", "haiku"].contains(&&*lower);
+        let openai = vendor.eq_ignore_ascii_case("openai") || lower.starts_with("gpt-");
+        let google = vendor.eq_ignore_ascii_case("google") || lower.starts_with("gemini-");
+        match self.api() {
+            Api::Messages if claude => Some(name),
+            // For the builtin agent, any other name would change the wire format, and so the vendor.
+            Api::Messages if openai || google || self.kind == AgentKind::Builtin => None,
+            Api::Responses | Api::Chat if claude => None,
+            Api::Responses if google => None,
+            Api::Responses if openai => Some(name),
+            _ => Some(model),
+        }
+        .filter(|name| {
+            self.kind != AgentKind::Builtin
+                || name.starts_with("claude") == self.model.starts_with("claude")
+        })
+    }
+
+    /// What of a check's `tools` and turn limit this agent cannot honour.
+    pub fn unmet(
+        &self,
+        tools: Option<&[String]>,
+        max_turns: Option<u32>,
+        web: bool,
+    ) -> Vec<String> {
+        let mut unmet = match (self.kind, tools) {
+            (AgentKind::Claude, Some(tools)) => claude::unmet_tools(tools, web),
+            (_, Some(_)) => vec!["tools".to_owned()],
+            (_, None) => Vec::new(),
+        };
+        if self.kind == AgentKind::Codex && max_turns.is_some() {
+            unmet.push("max_turns".into());
+        }
+        unmet
     }
 
     /// The models that this agent may ask for.
@@ -126,6 +186,16 @@ impl Agent {
             AgentKind::Builtin => builtin::event(record).into_iter().collect(),
         }
     }
+}
+
+/// Fills in a prompt's `.md` template. Values are never read as template text.
+pub fn render_prompt(template: &str, values: minijinja::Value) -> String {
+    let mut templates = minijinja::Environment::new();
+    templates.set_keep_trailing_newline(true);
+    templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+    templates
+        .render_str(template, values)
+        .expect("the prompt templates are valid")
 }
 
 fn text(value: &Value) -> &str {

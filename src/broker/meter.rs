@@ -3,35 +3,17 @@
 use serde_json::Value;
 
 use crate::model::text::Lines;
+use crate::model::{Price, Tokens, Usage};
 
 /// The last event of a Responses stream repeats the whole answer on one line.
 const MAX_LINE_BYTES: usize = 16 << 20;
 const BYTES_PER_TOKEN: u64 = 4;
 
-/// The four kinds of token that are priced apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tokens {
-    pub input: u64,
-    pub cache_write: u64,
-    pub cache_read: u64,
-    pub output: u64,
-}
-
-impl Tokens {
-    fn zip(self, other: Self, each: fn(u64, u64) -> u64) -> Self {
-        Self {
-            input: each(self.input, other.input),
-            cache_write: each(self.cache_write, other.cache_write),
-            cache_read: each(self.cache_read, other.cache_read),
-            output: each(self.output, other.output),
-        }
-    }
-}
-
 /// Charges one reply. A count is charged before the bytes that carry it reach the guest, so the
 /// guest's next request already meets it.
-pub struct Meter<F: FnMut(Tokens)> {
+pub struct Meter<F: FnMut(Usage)> {
     charge: F,
+    price: Option<Price>,
     lines: Lines,
     /// The start of the reply, kept for as long as it may be one JSON document.
     document: Option<Vec<u8>>,
@@ -40,10 +22,11 @@ pub struct Meter<F: FnMut(Tokens)> {
     reply_lines: u64,
 }
 
-impl<F: FnMut(Tokens)> Meter<F> {
-    pub fn new(request_bytes: usize, charge: F) -> Self {
+impl<F: FnMut(Usage)> Meter<F> {
+    pub fn new(request_bytes: usize, price: Option<Price>, charge: F) -> Self {
         Self {
             charge,
+            price,
             lines: Lines::new(MAX_LINE_BYTES),
             document: Some(Vec::new()),
             charged: None,
@@ -79,12 +62,12 @@ impl<F: FnMut(Tokens)> Meter<F> {
     /// Vendors send running totals.
     fn raise_to(&mut self, total: Tokens) {
         let before = self.charged.unwrap_or_default();
-        self.charged = Some(before.zip(total, u64::max));
-        (self.charge)(total.zip(before, u64::saturating_sub));
+        let total = *self.charged.insert(before.zip(total, u64::max));
+        (self.charge)(total.since(before, self.price));
     }
 }
 
-impl<F: FnMut(Tokens)> Drop for Meter<F> {
+impl<F: FnMut(Usage)> Drop for Meter<F> {
     /// A reply that was cut off, or that gives no count, is still paid for: it is estimated.
     fn drop(&mut self) {
         if self.charged.is_none() {
@@ -129,6 +112,7 @@ fn read(json: &[u8]) -> Option<Tokens> {
             .saturating_sub(read_within)
             .saturating_sub(written_within),
         cache_write: number(&["/cache_creation_input_tokens"]).max(written_within),
+        cache_write_hour: number(&["/cache_creation/ephemeral_1h_input_tokens"]),
         cache_read: number(&["/cache_read_input_tokens"]).max(read_within),
         output: number(&["/output_tokens", "/completion_tokens"]),
     })
@@ -140,9 +124,9 @@ mod tests {
 
     use super::*;
 
-    fn charged(reply: &str, chunk: usize) -> Tokens {
-        let mut sum = Tokens::default();
-        let mut meter = Meter::new(4000, |part| sum = sum.zip(part, u64::saturating_add));
+    fn charged(reply: &str, chunk: usize) -> Usage {
+        let mut sum = Usage::default();
+        let mut meter = Meter::new(4000, None, |part| sum += part);
         reply
             .as_bytes()
             .chunks(chunk)
@@ -163,7 +147,7 @@ mod tests {
                  data: {\"response\":{\"usage\":{\"input_tokens\":100,\"input_tokens_details\":{\"cached_tokens\":30},\"output_tokens\":9}}}\n\n",
                 "{\n \"usage\": {\n  \"prompt_tokens\": 100, \"prompt_tokens_details\": {\"cached_tokens\": 30},\n  \"completion_tokens\": 9}\n}",
             ] {
-                prop_assert_eq!(charged(reply, chunk), Tokens { input: 70, cache_write: 0, cache_read: 30, output: 9 });
+                prop_assert_eq!(charged(reply, chunk), Usage { input_tokens: 70, cached_tokens: 30, output_tokens: 9, usd: None });
             }
         }
     }
@@ -172,10 +156,10 @@ mod tests {
     fn a_reply_without_a_count_is_estimated_rather_than_free() {
         assert_eq!(
             charged("data: {}\n\ndata: {}\n\n", 64),
-            Tokens {
-                input: 1000,
-                output: 2,
-                ..Tokens::default()
+            Usage {
+                input_tokens: 1000,
+                output_tokens: 2,
+                ..Usage::default()
             }
         );
     }

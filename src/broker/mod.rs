@@ -3,6 +3,7 @@
 //!
 //! The agent has a shell, so every request here may have been written by hand, by something hostile.
 
+mod budget;
 mod credential;
 mod egress;
 mod meter;
@@ -17,6 +18,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Response, StatusCode};
 
+pub use budget::Budget;
 pub use egress::Egress;
 pub use refusal::Refusal;
 pub use session::{Observer, Record, Session};

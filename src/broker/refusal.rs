@@ -13,6 +13,8 @@ use crate::model::text::one_line;
 pub enum Refusal {
     #[error("quota exhausted: {0}")]
     Quota(String),
+    #[error("budget spent")]
+    Budget,
     #[error("{0}")]
     Other(String),
 }

@@ -15,9 +15,10 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::meter::{Meter, Tokens};
+use super::meter::Meter;
 use super::upstream::{self, Answer};
-use super::{Body, Egress, Refusal, Upstream, error_reply, refusal, request, whole};
+use super::{Body, Budget, Egress, Refusal, Upstream, error_reply, refusal, request, whole};
+use crate::agent::Agent;
 use crate::model::{ModelRule, Usage};
 
 /// The Messages API's own limit.
@@ -50,6 +51,9 @@ pub struct Record {
 pub struct Session {
     upstream: Arc<Upstream>,
     egress: Arc<Egress>,
+    budget: Arc<Budget>,
+    /// The model as the user named it.
+    model: String,
     models: Vec<ModelRule>,
     observer: Arc<dyn Observer>,
     record: Mutex<Record>,
@@ -62,13 +66,16 @@ impl Session {
     pub fn new(
         upstream: Arc<Upstream>,
         egress: Arc<Egress>,
-        models: Vec<ModelRule>,
+        budget: Arc<Budget>,
+        agent: &Agent,
         observer: Arc<dyn Observer>,
     ) -> Arc<Self> {
         Arc::new(Self {
+            models: agent.models(egress.is_public()),
+            model: agent.model.clone(),
             upstream,
             egress,
-            models,
+            budget,
             observer,
             record: Mutex::default(),
             pending: Semaphore::new(MAX_PENDING_REQUESTS),
@@ -95,6 +102,13 @@ impl Session {
     /// Ends once no model call of this job can succeed any more.
     pub async fn refused(&self) {
         self.refused.cancelled().await;
+    }
+
+    pub fn is_out_of_funds(&self) -> bool {
+        matches!(
+            self.record().refusal,
+            Some(Refusal::Quota(_) | Refusal::Budget)
+        )
     }
 
     /// Ends the job's tunnels, and gives its record.
@@ -183,7 +197,15 @@ impl Session {
             route.path,
             head.uri.query().filter(|query| *query == "beta=true"),
         );
-        let may_go_on = || self.record().refusal.clone().map_or(Ok(()), Err);
+        let price = self
+            .budget
+            .price(parsed["model"].as_str().unwrap_or_default(), &self.model);
+        let may_go_on = || {
+            self.record()
+                .refusal
+                .clone()
+                .map_or_else(|| self.budget.admit(price), Err)
+        };
         let retrying = |cause: &str| {
             self.observer.note("retry", cause);
             self.record().last_error = Some(cause.into());
@@ -210,7 +232,7 @@ impl Session {
         let mut meter = route.inference.then(|| {
             self.observer.reached_model(&parsed);
             let session = self.clone();
-            Meter::new(size, move |tokens| session.charge(tokens))
+            Meter::new(size, price, move |usage| session.charge(usage))
         });
         let (status, headers) = (
             reply.status(),
@@ -230,14 +252,10 @@ impl Session {
         Ok(reply)
     }
 
-    fn charge(&self, tokens: Tokens) {
+    fn charge(&self, usage: Usage) {
+        self.budget.charge(usage);
         let mut record = self.record();
-        record.usage += Usage {
-            input_tokens: tokens.input.saturating_add(tokens.cache_write),
-            cached_tokens: tokens.cache_read,
-            output_tokens: tokens.output,
-            usd: None,
-        };
+        record.usage += usage;
         self.observer.used(record.usage);
     }
 }

@@ -226,7 +226,7 @@ pub(super) fn reply_headers(headers: &HeaderMap, token: &Token) -> HeaderMap {
 
 pub(super) fn status_for(refusal: &Refusal) -> StatusCode {
     match refusal {
-        Refusal::Quota(_) => StatusCode::PAYMENT_REQUIRED,
+        Refusal::Quota(_) | Refusal::Budget => StatusCode::PAYMENT_REQUIRED,
         // Not the 401 that it may have been: codex would try to refresh its placeholder.
         Refusal::Other(_) => StatusCode::BAD_REQUEST,
     }

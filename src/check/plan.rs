@@ -1,116 +1,367 @@
 //! Turns what was asked for into what will be done. It reads, and creates nothing: every set-up
 //! error comes from here, before any guest starts.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::discover::discover;
+use super::baseline::Baseline;
+use super::coverage::Index;
+use super::judge::suppression;
+use super::prompt::Briefing;
+use super::rules::Rules;
+use super::scope::{Scope, Scopes, Subject};
+use super::store::{self, Cache};
+use super::work::{Assigner, Inspection, Item};
+use super::{Request, Settled};
 use crate::agent::Agent;
-use crate::broker::Upstream;
-use crate::model::{Check, Environment, Run};
-use crate::runner::ReadyAgent;
+use crate::model::{BaseRecord, CheckResult, Environment, Inputs, Run, Status, Suppression};
 use crate::sandbox::{self, Backend, Secrets, View};
 use crate::workspace::config::{self, Settings};
-use crate::workspace::{STATE_DIR, Target, Tree, files};
+use crate::workspace::{Base, Change, STATE_DIR, Target, Tree, files};
 
 const MAX_CONTEXT_BYTES: u64 = 1 << 20;
 
-/// The command line, as plain data.
-pub struct Request {
-    pub target: PathBuf,
-    pub checks_dirs: Vec<PathBuf>,
-    pub checks: Vec<String>,
-    pub context: Option<PathBuf>,
-    pub output: Option<PathBuf>,
-    pub save_jsonl: bool,
-    pub flags: Settings,
+pub struct Plan {
+    pub target: Target,
+    pub settings: Settings,
+    /// The run's own agent. A check may have another.
+    pub agent: Agent,
+    pub backend: Arc<dyn Backend>,
+    pub items: Vec<Item>,
+    pub warnings: Vec<String>,
+    pub(super) env: Environment,
+    pub(super) request: Request,
+    /// Just before the tree was read.
+    pub(super) began: SystemTime,
+    pub(super) tree: Tree,
+    pub(super) base: Option<BaseRecord>,
+    pub(super) change: Option<Change>,
+    pub(super) omitted: Omitted,
+    pub(super) context: String,
+    pub(super) output: PathBuf,
+    pub(super) cache: Option<Cache>,
+    pub(super) baseline: Option<Baseline>,
+    /// The run to go on with: its directory, and its results by check.
+    pub(super) resumed: Option<(PathBuf, BTreeMap<String, CheckResult>)>,
+    index: OnceLock<Arc<Index>>,
 }
 
-pub struct Plan {
-    pub env: Environment,
-    pub target: Target,
-    pub tree: Tree,
-    pub settings: Settings,
+/// What lies in the target and is no part of the project.
+pub(super) struct Omitted {
     pub secrets: Secrets,
-    pub agent: ReadyAgent,
-    pub backend: Arc<dyn Backend>,
-    pub checks: Vec<Check>,
-    pub context: String,
-    pub output: PathBuf,
-    pub save_jsonl: bool,
-    pub warnings: Vec<String>,
+    /// The output directory, if it is in the target: relative, and empty or ending in `/`.
+    runs: Option<String>,
+    /// The run's own inputs and outputs.
+    files: Vec<String>,
+}
+
+impl Omitted {
+    pub fn holds(&self, path: &str) -> bool {
+        let in_runs = self.runs.as_ref().and_then(|runs| path.strip_prefix(runs));
+        self.secrets.hides(path)
+            || self.files.iter().any(|file| file == path)
+            || in_runs.is_some_and(|rest| Run::is_name(rest) && rest.contains('/'))
+    }
 }
 
 impl Plan {
-    pub fn new(request: Request, env: &Environment) -> Result<Self> {
-        let target = Target::open(&request.target, env)?;
+    pub fn new(mut request: Request, env: &Environment) -> Result<Self> {
+        let mut resumed = None;
+        if let Some(path) = request.resume.take() {
+            let earlier = store::read_run(&path)?;
+            let directory = path
+                .canonicalize()?
+                .ancestors()
+                .find(|path| path.is_dir())
+                .unwrap_or(&path)
+                .to_owned();
+            request = request.resuming(&earlier, &directory)?;
+            resumed = Some((
+                directory,
+                earlier
+                    .checks
+                    .into_iter()
+                    .map(|result| (result.name.clone(), result))
+                    .collect(),
+            ));
+        }
+        let target = Target::open(request.target.as_deref().unwrap_or(Path::new(".")), env)?;
         View::admit(&target.root)?;
-        let user = Settings::of_user(env)?;
-        let theirs = Settings::read(&target.resolve(&target.root.join(config::FILE_NAME))?)?;
-        let (theirs, dropped) = theirs.confined_by(&request.flags.clone().over(user.clone()));
-        let ignored = |key| {
-            format!(
-                "{} in the target may not set `{key}` so; use a flag or your own config",
-                config::FILE_NAME
-            )
+        if let (Some((directory, _)), Some(git)) = (&resumed, &target.git)
+            && let Ok(inside) = directory.strip_prefix(&target.root)
+        {
+            let tracked = git.run([
+                "ls-files".as_ref(),
+                "--".as_ref(),
+                inside.join("run.json").as_os_str(),
+            ])?;
+            ensure!(
+                tracked.is_empty(),
+                "that run is committed to the target, so it is the target's word and cannot be resumed"
+            );
+        }
+        let base = request
+            .base
+            .as_ref()
+            .map(|reference| Base::find(&target, reference))
+            .transpose()?;
+        let rules = Rules {
+            target: &target,
+            base: base.as_ref().filter(|_| !request.checks_from_head),
         };
-        let warnings = dropped.into_iter().map(ignored).collect();
-        let settings = request.flags.over(theirs.over(user));
-
-        let kind = settings.agent();
-        let agent = Agent {
-            kind,
-            model: settings
-                .model
-                .clone()
-                .map_or_else(|| Agent::default_model(kind).map(String::from), Ok)?,
-            builtin_mode: settings.builtin_mode.unwrap_or_default(),
-            context_window: settings.context_window,
-        };
-        let upstream = Arc::new(Upstream::new(kind, agent.api(), env)?);
-        let checks = discover(&target, &request.checks_dirs, &request.checks)?;
-        let context = request.context.map(|path| {
-            // Not `files::read`: a pipe is welcome here, as in `--context <(git log -1)`.
-            let read =
-                || files::decode(&files::read_limited(File::open(&path)?, MAX_CONTEXT_BYTES)?);
-            read().with_context(|| format!("cannot read the context `{}`", path.display()))
-        });
-        let context = context.transpose()?.unwrap_or_default();
-        let backend = sandbox::open(settings.sandbox, env)?;
-        backend.require(kind)?;
+        let mut warnings = Vec::new();
+        let settings = rules.settings(&request.flags, env, &mut warnings)?;
+        let mut assigner = Assigner::new(env, &request, &settings)?;
 
         let output = target.resolve(
             &request
                 .output
+                .clone()
                 .unwrap_or_else(|| target.root.join(STATE_DIR)),
         )?;
-        let secrets = Secrets::new(&settings.hide, &settings.unhide, &output, env)?;
-        let runs = output
-            .strip_prefix(&target.root)
-            .ok()
-            .map(|inside| inside.join("").to_string_lossy().into_owned());
-        let is_run = |path: &str| {
-            runs.as_ref()
-                .and_then(|runs| path.strip_prefix(runs))
-                .is_some_and(|rest| Run::is_name(rest) && rest.contains('/'))
+        let inside = |path: &Path| {
+            Some(
+                path.strip_prefix(&target.root)
+                    .ok()?
+                    .to_string_lossy()
+                    .into_owned(),
+            )
         };
-        let tree = Tree::read(&target, |path| secrets.hides(path) || is_run(path))?;
+        let own_files = request
+            .own_files
+            .iter()
+            .chain(&request.context)
+            .chain(&request.baseline);
+        let omitted = Omitted {
+            secrets: Secrets::new(&settings.hide, &settings.unhide, &output, env)?,
+            runs: inside(&output).map(|runs| {
+                if runs.is_empty() {
+                    runs
+                } else {
+                    format!("{runs}/")
+                }
+            }),
+            // Not a link's end: the target could point its `context.md` at what it wants left out.
+            files: own_files
+                .filter(|path| !path.is_symlink())
+                .filter_map(|path| inside(&path.canonicalize().ok()?))
+                .collect(),
+        };
+        let began = SystemTime::now();
+        let tree = Tree::read(&target, |path| omitted.holds(path))?;
+        let (files, rule_files) = rules.checks(&request, &tree, &mut warnings)?;
+        let context = request
+            .context
+            .as_deref()
+            .map(|path| read_context(&target, path))
+            .transpose()?
+            .unwrap_or_default();
+        let baseline = request
+            .baseline
+            .as_deref()
+            .map(store::read_run)
+            .transpose()
+            .context("cannot use the baseline")?
+            .map(Baseline::new);
+        let change = base
+            .as_ref()
+            .map(|base| Change::between(base, &target, &tree, |path| omitted.holds(path)))
+            .transpose()?;
+        if rules.base.is_some()
+            && change
+                .as_ref()
+                .is_some_and(|change| change.0.contains_key(config::FILE_NAME))
+        {
+            warnings.push(format!(
+                "the change edits {}; the merge-base's version is used",
+                config::FILE_NAME
+            ));
+        }
+
+        let backend = sandbox::open(settings.sandbox, env)?;
+        assigner.version(settings.agent(), &*backend)?;
+        let mut scopes = Scopes::new(
+            Subject {
+                tree: &tree,
+                change: change.as_ref(),
+            },
+            &settings.exclude,
+            &target.root,
+            &rule_files,
+        )?;
+        let items = files
+            .into_iter()
+            .map(|file| assigner.assign(file, &mut scopes, &*backend, &mut warnings))
+            .collect::<Result<_>>()?;
         Ok(Self {
+            agent: assigner.agent,
+            base: base
+                .zip(change.as_ref())
+                .map(|(base, change)| describe(base, change)),
+            cache: env
+                .cache_dir()
+                .filter(|_| !request.no_cache)
+                .map(Cache::new),
             env: env.clone(),
+            index: OnceLock::new(),
             target,
-            tree,
             settings,
-            secrets,
-            agent: ReadyAgent { agent, upstream },
             backend,
-            checks,
+            items,
+            warnings,
+            request,
+            began,
+            tree,
+            change,
+            omitted,
             context,
             output,
-            save_jsonl: request.save_jsonl,
-            warnings,
+            baseline,
+            resumed,
         })
+    }
+
+    pub(super) fn subject(&self) -> Subject<'_> {
+        Subject {
+            tree: &self.tree,
+            change: self.change.as_ref(),
+        }
+    }
+
+    pub(super) fn briefing(&self) -> Briefing<'_> {
+        Briefing {
+            target: &self.target.root,
+            context: &self.context,
+            network: self.settings.network.unwrap_or_default(),
+            change: self.change.as_ref(),
+        }
+    }
+
+    /// It reads every file, so it is built only when something has to be inspected.
+    pub(super) fn index(&self) -> &Arc<Index> {
+        self.index
+            .get_or_init(|| Arc::new(Index::build(&self.target, &self.tree, self.change.as_ref())))
+    }
+
+    pub(super) fn verifies(&self) -> bool {
+        self.settings.verify == Some(true)
+    }
+
+    /// The hash of all that decides what an inspection of `scope` finds. `stage` tells a whole check
+    /// from a part of it.
+    pub(super) fn key(
+        &self,
+        id: &str,
+        inspection: &Inspection,
+        scope: &Scope,
+        stage: &str,
+    ) -> String {
+        let Inspection {
+            check,
+            agent,
+            agent_version,
+            ..
+        } = inspection;
+        let mut allowed = self.settings.allow_hosts.clone();
+        allowed.sort();
+        let parts = serde_json::json!([
+            [
+                env!("CARGO_PKG_VERSION"),
+                super::prompt::TEMPLATES.concat(),
+                stage
+            ],
+            [id, check.header, check.body, check.shard],
+            [self.target.root, self.context, scope.hash],
+            [
+                agent.kind,
+                agent_version,
+                agent.model,
+                agent.builtin_mode,
+                agent.context_window
+            ],
+            [
+                self.backend.kind(),
+                self.settings.network.unwrap_or_default(),
+                allowed,
+                self.settings.hide,
+                self.settings.unhide
+            ],
+            [self.verifies(), self.change.is_some()],
+        ]);
+        blake3::hash(parts.to_string().as_bytes()).to_string()
+    }
+
+    pub(super) fn whole_key(&self, id: &str, inspection: &Inspection) -> String {
+        self.key(
+            id,
+            inspection,
+            &inspection.scope,
+            &format!("whole, of at most {} shards", self.settings.max_shards()),
+        )
+    }
+
+    fn still_holds(&self, inputs: &Option<Inputs>, key: &str) -> bool {
+        let unchanged =
+            |(path, id): (&String, &String)| self.tree.id_of(&self.target.root, path) == *id;
+        inputs
+            .as_ref()
+            .is_some_and(|inputs| inputs.key == key && inputs.also_seen.iter().all(unchanged))
+    }
+
+    /// The cached result for this key, unless something that it rests on has changed.
+    pub(super) fn cached(&self, key: &str) -> Option<Settled> {
+        let settled = self.cache.as_ref()?.get(key)?;
+        (self.still_holds(&settled.result.inputs, key) && self.is_covered(&settled.result))
+            .then_some(settled)
+    }
+
+    /// What the run that is being resumed found, if it finished this very work.
+    pub(super) fn finished_earlier(&self, id: &str, key: &str) -> Option<&CheckResult> {
+        let result = self.resumed.as_ref()?.1.get(id)?;
+        let covered = result.status == Status::Inconclusive || self.is_covered(result);
+        (self.still_holds(&result.inputs, key) && covered).then_some(result)
+    }
+
+    pub(super) fn is_covered(&self, result: &CheckResult) -> bool {
+        result
+            .coverage
+            .reaches(self.settings.min_coverage.unwrap_or(0.0))
+    }
+}
+
+fn read_context(target: &Target, path: &Path) -> Result<String> {
+    let read = || {
+        target.resolve(path)?;
+        // Not `files::read`: a pipe is welcome here, as in `--context <(git log -1)`.
+        anyhow::Ok(files::decode(&files::read_limited(
+            File::open(path)?,
+            MAX_CONTEXT_BYTES,
+        )?)?)
+    };
+    read().with_context(|| format!("cannot read the context `{}`", path.display()))
+}
+
+fn describe(base: Base, change: &Change) -> BaseRecord {
+    let mut new_suppressions = Vec::new();
+    for (path, file) in &change.0 {
+        let (_, added) = suppression::split_by_age(&file.old_text, &file.new_text, &file.added);
+        let record = |new: suppression::Comment| Suppression {
+            path: path.clone(),
+            line: new.line as u32 + 1,
+            check: new.check,
+            reason: new.reason,
+        };
+        new_suppressions.extend(added.into_iter().map(record));
+    }
+    BaseRecord {
+        reference: base.reference,
+        commit: base.commit,
+        changed_files: change.0.len(),
+        new_suppressions,
     }
 }

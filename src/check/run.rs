@@ -1,17 +1,20 @@
 //! Carries out a plan.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 
 use anyhow::Result;
 use futures::StreamExt;
 
-use super::prompt::Briefing;
-use super::run_dir::RunDir;
-use super::{FINDINGS_FILE, Plan, REPORT_FILE, SCOPE_FILE, verdict};
-use crate::model::{Check, CheckResult, Run, Status};
-use crate::runner::{Job, Runner};
+use super::inspect::{self, Bench, Inspector};
+use super::store::RunDir;
+use super::work::{Item, Work};
+use super::{Plan, Settled, judge};
+use crate::model::{CheckResult, FindingState, Run, Status, Stop};
+use crate::runner::Runner;
 use crate::sandbox::View;
+use crate::workspace::Tree;
 
 /// Told how the run goes, beyond the runner's events.
 pub trait Progress {
@@ -19,86 +22,219 @@ pub trait Progress {
     fn settled(&self, result: &CheckResult, run_dir: &Path);
 }
 
+/// Where a check's result will come from.
+pub(super) enum Origin {
+    /// It is known without an agent: skipped, broken or cached.
+    Ready(Box<Settled>),
+    /// The run that is being resumed has it, and its report.
+    Earlier(Box<CheckResult>),
+    /// An inspection, with its key.
+    Agents(String),
+}
+
+pub(super) fn origin(plan: &Plan, item: &Item) -> Origin {
+    let id = item.file.id();
+    let ready = |status, reason: &String| {
+        Origin::Ready(
+            Settled {
+                result: CheckResult::new(&id, status, Some(reason.clone())),
+                report: Vec::new(),
+            }
+            .into(),
+        )
+    };
+    match &item.work {
+        Work::Skip(reason) => ready(Status::Skipped, reason),
+        Work::Fail(reason) => ready(Status::Failed, reason),
+        Work::Inspect(inspection) => {
+            let key = plan.whole_key(&id, inspection);
+            let has_report = |_: &&CheckResult| {
+                plan.resumed
+                    .as_ref()
+                    .is_some_and(|(directory, _)| RunDir::has_report(directory, &id))
+            };
+            let earlier = plan
+                .finished_earlier(&id, &key)
+                .filter(has_report)
+                .map(|result| Origin::Earlier(result.clone().into()));
+            earlier
+                .or_else(|| Some(Origin::Ready(inspect::as_cached(plan.cached(&key)?).into())))
+                .unwrap_or(Origin::Agents(key))
+        }
+    }
+}
+
 /// The run's results and its directory.
 pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Result<(Run, RunDir)> {
     let start = jiff::ZonedDateTime::now();
-    runner.probe(plan.agent.agent.kind).await?;
-    let run_dir = RunDir::create(&plan.output, &start)?;
-    // After the directory is made, so that it is hidden too.
-    let view = View::of(&plan.target, &plan.tree, &plan.secrets, &plan.env)
-        .inspect_err(|_| drop(std::fs::remove_dir(&run_dir.path)))?;
-    let view = Arc::new(view);
+    let origins: Vec<_> = plan.items.iter().map(|item| origin(plan, item)).collect();
+    let needs_agents = origins
+        .iter()
+        .any(|origin| matches!(origin, Origin::Agents(_)));
+    if needs_agents {
+        runner.probe(plan.agent.kind).await?;
+    }
+    let run_dir = match &plan.resumed {
+        Some((directory, _)) => RunDir::open(directory)?,
+        None => RunDir::create(&plan.output, &start)?,
+    };
+    let mut run = unfinished(plan, &origins, run_dir.name());
+    let mut view = View::default();
+    if needs_agents {
+        // After the directory is made, so that it is hidden too. It is removed only if empty.
+        view = View::of(&plan.target, &plan.tree, &plan.omitted.secrets, &plan.env)
+            .inspect_err(|_| drop(std::fs::remove_dir(&run_dir.path)))?;
+        // What a reader finds if this process is killed.
+        run_dir.write_run(&run)?;
+    }
     progress.began(plan);
 
-    let (view, dir) = (&view, &run_dir);
-    let inspections =
-        futures::stream::iter(plan.checks.iter().enumerate()).map(|(index, check)| async move {
-            let result = inspect(plan, runner, view, dir, check).await;
-            progress.settled(&result, &dir.path);
-            (index, result)
-        });
-    let mut results: Vec<_> = inspections
-        .buffer_unordered(plan.settings.parallel().get() as usize)
-        .collect()
-        .await;
-    results.sort_by_key(|(index, _)| *index);
-
-    let run = Run {
-        schema: Run::SCHEMA,
-        run: run_dir.name(),
-        target: plan.target.root.display().to_string(),
-        tree: plan.tree.hash(),
-        agent: plan.agent.agent.kind.to_string(),
-        model: plan.agent.agent.model.clone(),
-        sandbox: plan.backend.kind().to_string(),
-        stopped: runner.brake.reason(),
-        checks: results.into_iter().map(|(_, result)| result).collect(),
+    let bench = Bench {
+        plan,
+        runner,
+        view: Arc::new(view),
+        run_dir: &run_dir,
+        disturbed: false.into(),
+        cache_error: None.into(),
     };
+    let settling = futures::stream::iter(plan.items.iter().zip(origins).enumerate()).map(
+        |(index, (item, origin))| {
+            let bench = &bench;
+            async move { (index, settle(bench, item, origin).await) }
+        },
+    );
+    let mut settling = settling.buffer_unordered(plan.settings.parallel().get() as usize);
+    while let Some((index, result)) = settling.next().await {
+        progress.settled(&result, &run_dir.path);
+        run.checks[index] = result;
+    }
+    drop(settling);
+
+    run.stopped = runner.brake.reason();
+    let reread = || Tree::read(&plan.target, |path| plan.omitted.holds(path));
+    run.tree_changed = bench.disturbed.load(Ordering::Relaxed)
+        || needs_agents && !reread().is_ok_and(|tree| tree == plan.tree);
+    if run.tree_changed {
+        run.warnings.push("the target changed during the run, so the results may not match it and nothing was cached".into());
+    }
+    run.warnings.extend(
+        bench
+            .cache_error
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner),
+    );
+    plan.cache
+        .iter()
+        .for_each(|cache| cache.close(!run.tree_changed));
     run_dir.write_run(&run)?;
     Ok((run, run_dir))
 }
 
-async fn inspect(
-    plan: &Plan,
-    runner: &Runner,
-    view: &Arc<View>,
-    run_dir: &RunDir,
-    check: &Check,
-) -> CheckResult {
-    let slot = match runner.slot().await {
-        Ok(slot) => slot,
-        Err(stop) => return CheckResult::new(&check.name, Status::Skipped, Some(stop.to_string())),
+fn unfinished(plan: &Plan, origins: &[Origin], name: String) -> Run {
+    let result = |(item, origin): (&Item, &Origin)| match origin {
+        Origin::Earlier(result) => (**result).clone(),
+        _ => CheckResult::new(
+            &item.file.id(),
+            Status::Skipped,
+            Some("the run ended before this check did".into()),
+        ),
     };
-    let briefing = Briefing {
-        target: &plan.target.root,
-        context: &plan.context,
-        network: plan.settings.network.unwrap_or_default(),
+    Run {
+        schema: Run::SCHEMA,
+        run: name,
+        target: plan.target.root.display().to_string(),
+        tree: plan.tree.hash(),
+        agent: plan.agent.kind.to_string(),
+        model: plan.agent.model.clone(),
+        sandbox: plan.backend.kind().to_string(),
+        stopped: Some(Stop::Interrupted),
+        fail_on: plan.settings.fail_on,
+        base: plan.base.clone(),
+        tree_changed: false,
+        warnings: plan.warnings.clone(),
+        request: plan.request.record(),
+        checks: plan.items.iter().zip(origins).map(result).collect(),
+    }
+}
+
+async fn settle(bench: &Bench<'_>, item: &Item, origin: Origin) -> CheckResult {
+    let (plan, file) = (bench.plan, &item.file);
+    let inspection = match &item.work {
+        Work::Inspect(inspection) => Some(&**inspection),
+        _ => None,
     };
-    let scope: String = plan
-        .tree
-        .entries()
-        .iter()
-        .map(|entry| format!("{}\n", entry.path))
-        .collect();
-    let job = Job {
-        label: check.name.clone(),
-        agent: plan.agent.clone(),
-        view: view.clone(),
-        task: briefing.inspection(&plan.agent.agent, check),
-        files: vec![(SCOPE_FILE.into(), scope.into())],
-        collect: &[REPORT_FILE, FINDINGS_FILE],
-        stream_file: plan.save_jsonl.then(|| run_dir.stream_file(&check.name)),
+    let paid_for = matches!(origin, Origin::Agents(_));
+    let mut result = match (origin, inspection) {
+        (Origin::Agents(key), Some(inspection)) => write_report(
+            bench.run_dir,
+            Inspector {
+                bench,
+                file,
+                inspection,
+            }
+            .run(&key)
+            .await,
+        ),
+        (Origin::Agents(_), None) => unreachable!("only an inspection has a key"),
+        (Origin::Ready(settled), _) => {
+            plan.cache
+                .iter()
+                .zip(&settled.result.inputs)
+                .for_each(|(cache, inputs)| cache.touch(&inputs.key));
+            write_report(bench.run_dir, *settled)
+        }
+        (Origin::Earlier(mut result), _) => {
+            // The baseline may be another one this time.
+            let known = result
+                .findings
+                .iter_mut()
+                .filter(|finding| finding.state == FindingState::Known);
+            known.for_each(|finding| finding.state = FindingState::New);
+            *result
+        }
     };
-    let (result, report) = verdict::settle(&check.name, slot.run(job).await);
-    match run_dir.write_report(&check.name, &report) {
+    result.description = file
+        .check
+        .as_ref()
+        .ok()
+        .and_then(|check| check.header.description.clone());
+    result.agent = inspection.map(|inspection| inspection.agent.kind.to_string());
+    result.model = inspection.map(|inspection| inspection.agent.model.clone());
+    if let Some(baseline) = &plan.baseline {
+        baseline.apply(
+            plan,
+            inspection.map(|inspection| &*inspection.scope),
+            &mut result,
+        );
+    }
+    match paid_for.then(|| bench.run_dir.journal(&result)) {
+        Some(Err(error)) => unsaved(result, &error),
+        _ => result,
+    }
+}
+
+fn write_report(run_dir: &RunDir, Settled { result, mut report }: Settled) -> CheckResult {
+    match result.status {
+        Status::Skipped => return result,
+        Status::Failed => {
+            report = judge::failure_record(result.reason.as_deref().unwrap_or_default(), &report)
+        }
+        _ => {}
+    }
+    match run_dir.write_report(&result.name, &report) {
         Ok(name) => CheckResult {
             report: Some(name),
             ..result
         },
-        Err(error) => CheckResult {
-            status: Status::Failed,
-            reason: Some(format!("{error:#}")),
-            ..result
-        },
+        Err(error) => unsaved(result, &error),
+    }
+}
+
+fn unsaved(result: CheckResult, error: &anyhow::Error) -> CheckResult {
+    CheckResult {
+        status: Status::Failed,
+        reason: Some(format!("{error:#}")),
+        inputs: None,
+        ..result
     }
 }

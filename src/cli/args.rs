@@ -1,6 +1,6 @@
 //! The command line as plain data.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::model::{AgentKind, BuiltinMode, Network, SandboxKind};
+use crate::model::{AgentKind, BuiltinMode, Dollars, Network, SandboxKind, Severity};
 use crate::workspace::config::{self, Settings};
 
 /// Holds code to standards written as prose: one sandboxed agent per check, verdicts with evidence.
@@ -22,14 +22,16 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Inspect a project against its checks
-    Check(CheckArgs),
+    Check(Box<CheckArgs>),
+    /// List a project's checks
+    Checks(ChecksArgs),
 }
 
 #[derive(Args)]
 pub struct CheckArgs {
-    /// The project to inspect
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    pub target: PathBuf,
+    /// The project to inspect [default: the current directory]
+    #[arg(long, value_name = "DIR")]
+    pub target: Option<PathBuf>,
     /// Read checks from here instead of TARGET/.agents/checks; repeatable
     #[arg(long, value_name = "DIR")]
     pub checks_dir: Vec<PathBuf>,
@@ -48,8 +50,51 @@ pub struct CheckArgs {
     /// What standard output gets
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,
+    /// Inspect what changed since the merge-base with REF, by the checks and config found there
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// With --base, take checks and config from the working tree
+    #[arg(long)]
+    pub checks_from_head: bool,
+    /// Exit 1 on a new finding at or above this severity, and 2 on an inconclusive check
+    #[arg(long, value_enum, value_name = "SEVERITY", ignore_case = true)]
+    pub fail_on: Option<Severity>,
+    /// Findings that this earlier run has are known, and fail nothing
+    #[arg(long, value_name = "RUN_JSON")]
+    pub baseline: Option<PathBuf>,
+    /// Have a second agent try to refute each finding
+    #[arg(long)]
+    pub verify: bool,
+    /// A check whose model saw less than this share of its files is inconclusive
+    #[arg(long, value_name = "PCT", value_parser = config::parse_percent)]
+    pub min_coverage: Option<f64>,
+    /// How many agents one check's files may be split among [default: 4]
+    #[arg(long, value_name = "N")]
+    pub max_shards: Option<NonZeroU32>,
+    /// Neither use cached results nor store any
+    #[arg(long)]
+    pub no_cache: bool,
+    /// Go on with a run that was stopped, in its own directory
+    #[arg(long, value_name = "RUN_DIR")]
+    pub resume: Option<PathBuf>,
+    /// Show what would run, what is cached and what it may cost
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub agents: AgentArgs,
+}
+
+#[derive(Args)]
+pub struct ChecksArgs {
+    /// The project
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub target: PathBuf,
+    /// Read checks from here instead of TARGET/.agents/checks; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub checks_dir: Vec<PathBuf>,
+    /// What standard output gets
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -71,6 +116,12 @@ pub struct AgentArgs {
     /// How many agents run at once [default: 4]
     #[arg(long, value_name = "N")]
     parallel: Option<NonZeroU32>,
+    /// Start no model request once this many dollars are spent
+    #[arg(long, value_name = "USD", value_parser = config::parse_dollars)]
+    budget_usd: Option<Dollars>,
+    /// Start no model request once this many tokens are spent
+    #[arg(long, value_name = "N")]
+    budget_tokens: Option<NonZeroU64>,
     /// Where agents run [default: bwrap]
     #[arg(long, value_enum)]
     sandbox: Option<SandboxKind>,
@@ -100,6 +151,8 @@ impl From<AgentArgs> for Settings {
             agent: args.agent,
             model: args.model,
             parallel: args.parallel,
+            budget_usd: args.budget_usd,
+            budget_tokens: args.budget_tokens,
             sandbox: args.sandbox,
             network: args.network,
             allow_hosts: args.allow_host,

@@ -6,26 +6,24 @@ use anyhow::Result;
 
 use super::args::{CheckArgs, Format};
 use super::progress::Display;
-use super::{block_on, print, say, signals};
+use super::{block_on, print, print_json, signals, warn};
 use crate::check::{self, Plan, Request};
-use crate::model::text::printable;
 use crate::model::{Environment, Exit};
 use crate::report;
 use crate::runner::{Brake, Runner};
+use crate::workspace::config::Settings;
 
 pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
-    let request = Request {
-        target: args.target,
-        checks_dirs: args.checks_dir,
-        checks: args.check,
-        context: args.context,
-        output: args.output,
-        save_jsonl: args.save_jsonl,
-        flags: args.agents.into(),
-    };
-    let plan = Plan::new(request, env)?;
-    for warning in &plan.warnings {
-        say(&format!("warning: {}", printable(warning)));
+    let (format, dry_run) = (args.format, args.dry_run);
+    let plan = Plan::new(request(args), env)?;
+    plan.warnings.iter().for_each(|warning| warn(warning));
+    if dry_run {
+        let dry_run = check::dry_run(&plan);
+        match format {
+            Format::Text => print(report::text::render_dry_run(&dry_run).as_bytes())?,
+            Format::Json => print_json(&dry_run)?,
+        }
+        return Ok(dry_run.exit());
     }
     let display = Arc::new(Display::new());
     let result = block_on(async {
@@ -41,9 +39,40 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
     });
     display.clear();
     let (run, _) = result?;
-    match args.format {
+    run.warnings[plan.warnings.len()..]
+        .iter()
+        .for_each(|warning| warn(warning));
+    match format {
         Format::Text => print(report::text::render(&run).as_bytes())?,
         Format::Json => print(&run.to_json())?,
     }
     Ok(run.exit())
+}
+
+fn request(args: CheckArgs) -> Request {
+    Request {
+        target: args.target,
+        checks_dirs: args.checks_dir,
+        checks: args.check,
+        context: args.context,
+        output: args.output,
+        save_jsonl: args.save_jsonl,
+        base: args.base,
+        checks_from_head: args.checks_from_head,
+        baseline: args.baseline,
+        no_cache: args.no_cache,
+        resume: args.resume,
+        dry_run: args.dry_run,
+        own_files: ["/dev/fd/1", "/dev/fd/2"]
+            .into_iter()
+            .filter_map(|stream| std::fs::read_link(stream).ok())
+            .collect(),
+        flags: Settings {
+            fail_on: args.fail_on,
+            min_coverage: args.min_coverage,
+            verify: args.verify.then_some(true),
+            max_shards: args.max_shards,
+            ..args.agents.into()
+        },
+    }
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod checks;
 mod progress;
 mod signals;
 
@@ -26,7 +27,8 @@ pub fn main() -> ExitCode {
     }
     let env: Environment = std::env::vars_os().collect();
     let result = match Cli::parse_from(argv).command {
-        Command::Check(args) => check::run(args, &env),
+        Command::Check(args) => check::run(*args, &env),
+        Command::Checks(args) => checks::run(args, &env),
     };
     let exit = result.unwrap_or_else(|error| {
         say(&format!("error: {}", printable(&format!("{error:#}"))));
@@ -41,6 +43,14 @@ pub fn main() -> ExitCode {
 /// Writes a line to standard error. With that closed, there is nowhere to say so.
 fn say(line: &str) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+fn warn(warning: &str) {
+    say(&format!("warning: {}", printable(warning)));
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(format!("{}\n", serde_json::to_string_pretty(value)?).as_bytes())
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.

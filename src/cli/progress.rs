@@ -87,10 +87,10 @@ fn log(label: &str, event: Event) {
 
 impl Progress for Display {
     fn began(&self, plan: &Plan) {
-        let agent = &plan.agent.agent;
+        let agent = &plan.agent;
         self.line(&format!(
             "{} check(s) against {} (agent {}, model {}, parallel {})",
-            plan.checks.len(),
+            plan.items.len(),
             plan.target.root.display(),
             agent.kind,
             agent.model,

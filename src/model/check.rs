@@ -1,8 +1,31 @@
 //! A standard, as read from its file.
 
-#[derive(Clone, Debug)]
-pub struct Check {
+use serde::Serialize;
+
+use super::Severity;
+
+/// The nine fields that every dialect of check file is read into, as `doublecheck checks` prints them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Header {
+    /// Always the file's stem.
     pub name: String,
+    pub description: Option<String>,
+    pub severity: Option<Severity>,
+    pub model: Option<String>,
+    pub agent: Option<String>,
+    /// What the agent may use besides reading, searching and writing. `None` is its usual set.
+    pub tools: Option<Vec<String>>,
+    pub max_turns: Option<u32>,
+    pub paths: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Check {
+    pub header: Header,
+    pub enabled: bool,
+    /// Whether a large scope may be split among several agents.
+    pub shard: bool,
     /// The text that the agent gets.
     pub body: String,
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::choice::display_as_word;
 
-display_as_word!(Severity);
+display_as_word!(Severity, Evidence, FindingState);
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum,
@@ -34,8 +34,40 @@ impl Severity {
     }
 }
 
+/// What the host found when it looked for a finding in the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Evidence {
+    /// The quote is in that file, or in what the change deleted from it.
+    Quoted,
+    /// The path exists, and there is no quote.
+    Located,
+    Unfounded,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FindingState {
+    #[default]
+    New,
+    Known,
+    Suppressed,
+    Refuted,
+}
+
+/// What `--verify` made of a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verification {
+    Upheld,
+    Refuted,
+    Unverified,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
+    pub fingerprint: String,
+    /// Relative to the target, unless the finding is unfounded.
     pub path: String,
     pub line: Option<u32>,
     pub end_line: Option<u32>,
@@ -43,4 +75,44 @@ pub struct Finding {
     pub title: String,
     pub detail: Option<String>,
     pub quote: Option<String>,
+    pub evidence: Evidence,
+    pub state: FindingState,
+    /// Why it is unfounded, suppressed, refuted or unverified.
+    #[serde(default)]
+    pub reason: Option<String>,
+    #[serde(default)]
+    pub verification: Option<Verification>,
+    /// Where the quote was at the merge-base, if the change deleted it. `line` is then where it was
+    /// taken from, and the excerpt is of the old file.
+    #[serde(default)]
+    pub deleted_line: Option<u32>,
+    /// The fingerprint that it had before the change renamed its file.
+    #[serde(default)]
+    pub former_fingerprint: Option<String>,
+    #[serde(default)]
+    pub excerpt: Option<Excerpt>,
+}
+
+/// The lines around a finding, as the host read them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excerpt {
+    pub first_line: u32,
+    pub lines: Vec<String>,
+}
+
+impl Finding {
+    pub fn is_founded(&self) -> bool {
+        self.evidence != Evidence::Unfounded
+    }
+
+    /// Only such a finding can fail a run.
+    pub fn is_new(&self) -> bool {
+        self.is_founded() && self.state == FindingState::New
+    }
+
+    /// `path:line`, or the path alone.
+    pub fn place(&self) -> String {
+        self.line
+            .map_or_else(|| self.path.clone(), |line| format!("{}:{line}", self.path))
+    }
 }

@@ -1,15 +1,16 @@
 //! A run's results. These types are `run.json`: fields may be added, never removed or retyped.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::choice::display_as_word;
-use super::{Finding, Usage};
+use super::{Finding, Severity, Usage};
 
 display_as_word!(Status);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Run {
     pub schema: u32,
     /// The name of the run's directory.
@@ -23,7 +24,39 @@ pub struct Run {
     /// Why the run ended early.
     #[serde(default)]
     pub stopped: Option<Stop>,
+    #[serde(default)]
+    pub fail_on: Option<Severity>,
+    #[serde(default)]
+    pub base: Option<BaseRecord>,
+    /// Project files changed while agents were reading them.
+    #[serde(default)]
+    pub tree_changed: bool,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// What `--resume` asks for again.
+    #[serde(default)]
+    pub request: serde_json::Value,
     pub checks: Vec<CheckResult>,
+}
+
+/// What `--base` came to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BaseRecord {
+    #[serde(rename = "ref")]
+    pub reference: String,
+    /// The merge-base.
+    pub commit: String,
+    pub changed_files: usize,
+    /// Suppressions that the change adds. They do not count until they are merged.
+    pub new_suppressions: Vec<Suppression>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suppression {
+    pub path: String,
+    pub line: u32,
+    pub check: String,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,11 +66,79 @@ pub struct CheckResult {
     pub reason: Option<String>,
     /// The report's path in the run's directory. A skipped check has none.
     pub report: Option<String>,
+    #[serde(default)]
     pub cached: bool,
+    #[serde(default)]
     pub seconds: f64,
+    #[serde(default)]
     pub denied_hosts: Vec<String>,
+    #[serde(default)]
     pub usage: Usage,
+    #[serde(default)]
+    pub coverage: Coverage,
     pub findings: Vec<Finding>,
+    /// The baseline's findings that are gone.
+    #[serde(default)]
+    pub fixed: Vec<Finding>,
+    /// The baseline's findings that this run could not look for. They stay known to the next one.
+    #[serde(default)]
+    pub open: Vec<Finding>,
+    /// Why each malformed or repeated entry of `findings.json` was left out.
+    #[serde(default)]
+    pub rejected: Vec<String>,
+    /// The start of a `findings.json` that could not be used.
+    #[serde(default)]
+    pub raw_findings: Option<String>,
+    #[serde(default)]
+    pub description: Option<String>,
+    #[serde(default)]
+    pub agent: Option<String>,
+    #[serde(default)]
+    pub model: Option<String>,
+    /// How many agents the scope was split among.
+    #[serde(default)]
+    pub shards: usize,
+    /// Present when the result can stand in for doing the same work again.
+    #[serde(default)]
+    pub inputs: Option<Inputs>,
+}
+
+/// All that a result depends on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inputs {
+    /// A hash of the check, its settings and the content of its scope.
+    pub key: String,
+    /// Files outside the scope that the model saw or cited, by blob id; empty for one that is absent.
+    pub also_seen: BTreeMap<String, String>,
+}
+
+/// Counts text files only.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub in_scope: usize,
+    pub seen: usize,
+    /// Sorted.
+    pub unseen: Vec<String>,
+    /// How many of the unseen were given to no agent, for lack of shards.
+    #[serde(default)]
+    pub left_out: usize,
+}
+
+impl Coverage {
+    pub fn reaches(&self, percent: f64) -> bool {
+        self.seen as f64 * 100.0 >= self.in_scope as f64 * percent
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} of {} seen",
+            self.seen,
+            super::text::count(self.in_scope, "file")
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,10 +151,18 @@ pub enum Status {
     Skipped,
 }
 
+impl Status {
+    /// Whether the inspection came to a verdict.
+    pub fn is_complete(self) -> bool {
+        matches!(self, Self::Clean | Self::Findings)
+    }
+}
+
 /// Why a run starts nothing more. A later variant outranks an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stop {
+    Budget,
     Quota,
     Interrupted,
 }
@@ -61,6 +170,7 @@ pub enum Stop {
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Budget => "budget spent",
             Self::Quota => "quota exhausted",
             Self::Interrupted => "interrupted",
         })
@@ -71,6 +181,7 @@ impl fmt::Display for Stop {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
+    Findings = 1,
     Error = 2,
     OutOfFunds = 3,
     Interrupted = 130,
@@ -109,11 +220,22 @@ impl Run {
         self.checks.iter().map(|check| check.usage).sum()
     }
 
+    /// Whether this finding is one that fails the run.
+    pub fn fails_on(&self, finding: &Finding) -> bool {
+        finding.is_new()
+            && self
+                .fail_on
+                .is_some_and(|threshold| finding.severity >= threshold)
+    }
+
     pub fn exit(&self) -> Exit {
+        let mut findings = self.checks.iter().flat_map(|check| &check.findings);
         match self.stopped {
             Some(Stop::Interrupted) => Exit::Interrupted,
-            Some(Stop::Quota) => Exit::OutOfFunds,
+            Some(Stop::Budget | Stop::Quota) => Exit::OutOfFunds,
             None if self.count(Status::Failed) > 0 => Exit::Error,
+            None if self.fail_on.is_some() && self.count(Status::Inconclusive) > 0 => Exit::Error,
+            None if findings.any(|finding| self.fails_on(finding)) => Exit::Findings,
             None => Exit::Success,
         }
     }
@@ -131,7 +253,17 @@ impl CheckResult {
             seconds: 0.0,
             denied_hosts: Vec::new(),
             usage: Usage::default(),
+            coverage: Coverage::default(),
             findings: Vec::new(),
+            fixed: Vec::new(),
+            open: Vec::new(),
+            rejected: Vec::new(),
+            raw_findings: None,
+            description: None,
+            agent: None,
+            model: None,
+            shards: 0,
+            inputs: None,
         }
     }
 }

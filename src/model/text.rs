@@ -68,6 +68,11 @@ pub fn one_line(text: &str, limit: usize) -> String {
     line
 }
 
+/// The text with no whitespace at all, which is how code is compared.
+pub fn squeeze(text: &str) -> String {
+    text.split_whitespace().collect()
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -13,6 +13,14 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// What a result costs that no model was asked for.
+    pub const FREE: Self = Self {
+        input_tokens: 0,
+        cached_tokens: 0,
+        output_tokens: 0,
+        usd: Some(0.0),
+    };
+
     pub fn tokens(&self) -> u64 {
         self.input_tokens
             .saturating_add(self.cached_tokens)
@@ -41,5 +49,18 @@ impl std::iter::Sum for Usage {
             sum += part;
             sum
         })
+    }
+}
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.usd {
+            Some(usd) if usd > 0.0 && usd < 0.01 => {
+                write!(f, "{} tokens, ${usd:.4}", self.tokens())
+            }
+            Some(usd) => write!(f, "{} tokens, ${usd:.2}", self.tokens()),
+            None if self.tokens() == 0 => f.write_str("0 tokens"),
+            None => write!(f, "{} tokens, price unknown", self.tokens()),
+        }
     }
 }

@@ -29,7 +29,14 @@ pub struct Job {
     pub collect: &'static [&'static str],
     /// Where to append the agent's output as it comes.
     pub stream_file: Option<PathBuf>,
+    /// Shown each request that reaches the model.
+    pub witness: Option<Witness>,
+    /// Asked once, after a successful turn, whether the files call for a second one.
+    pub repair: Option<Repair>,
 }
+
+pub type Witness = Arc<dyn Fn(&serde_json::Value) + Send + Sync>;
+pub type Repair = Box<dyn Fn(&Files) -> Option<Task> + Send + Sync>;
 
 /// By name: the bytes of each collected file that exists, or why it was not read.
 pub type Files = BTreeMap<String, Result<Vec<u8>, String>>;
@@ -39,6 +46,8 @@ pub struct Outcome {
     pub ending: Result<(), Failure>,
     /// Also after a failure, as far as they were written.
     pub files: Files,
+    /// The files after the repair turn, if there was one and it succeeded.
+    pub repaired: Option<Files>,
     pub usage: Usage,
     pub denied_hosts: BTreeSet<String>,
     pub elapsed: Duration,

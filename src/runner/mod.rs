@@ -15,9 +15,9 @@ use doublecheck_guest::wire::Limits;
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
 pub use self::event::{Event, Events};
-pub use self::job::{Failure, Job, Outcome, ReadyAgent};
+pub use self::job::{Failure, Files, Job, Outcome, ReadyAgent, Repair};
 use self::link::Link;
-use crate::broker::Egress;
+use crate::broker::{Budget, Egress};
 use crate::model::{AgentKind, Stop};
 use crate::sandbox::{Backend, Spec};
 use crate::workspace::config::Settings;
@@ -51,6 +51,7 @@ impl Brake {
 pub struct Runner {
     backend: Arc<dyn Backend>,
     egress: Arc<Egress>,
+    budget: Arc<Budget>,
     timeout: Duration,
     limits: Limits,
     slots: Semaphore,
@@ -77,6 +78,7 @@ impl Runner {
                 settings.network.unwrap_or_default(),
                 &settings.allow_hosts,
             )?),
+            budget: Arc::new(Budget::new(settings)),
             timeout: settings.timeout(),
             limits: Limits {
                 memory_bytes: settings.memory().as_u64(),
@@ -109,6 +111,9 @@ impl Runner {
             .acquire()
             .await
             .expect("the semaphore is never closed");
+        if self.budget.is_spent() {
+            self.brake.pull(Stop::Budget);
+        }
         self.brake.reason().map_or(
             Ok(Slot {
                 runner: self,

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::job::Files;
+use super::job::{Files, Witness};
 use super::link::{Channels, Link};
 use super::output::{self, Output};
 use super::{Event, Events, Failure, Job, Outcome, Runner};
@@ -28,6 +28,7 @@ const REFUSAL_GRACE: Duration = Duration::from_secs(2);
 struct Reporter {
     label: String,
     events: Events,
+    witness: Option<Witness>,
 }
 
 impl Reporter {
@@ -37,7 +38,9 @@ impl Reporter {
 }
 
 impl Observer for Reporter {
-    fn reached_model(&self, _request: &Value) {}
+    fn reached_model(&self, request: &Value) {
+        self.witness.iter().for_each(|witness| witness(request));
+    }
 
     fn used(&self, usage: Usage) {
         self.emit(Event::Used(usage));
@@ -53,13 +56,14 @@ pub async fn run(runner: &Runner, job: Job) -> Outcome {
     let reporter = Arc::new(Reporter {
         label: job.label.clone(),
         events: runner.events.clone(),
+        witness: job.witness.clone(),
     });
     reporter.emit(Event::Started);
-    let models = job.agent.agent.models(runner.egress.is_public());
     let session = Session::new(
         job.agent.upstream.clone(),
         runner.egress.clone(),
-        models,
+        runner.budget.clone(),
+        &job.agent.agent,
         reporter.clone(),
     );
     let mut run = JobRun {
@@ -69,19 +73,23 @@ pub async fn run(runner: &Runner, job: Job) -> Outcome {
         reporter: &reporter,
         connections: JoinSet::new(),
         files: Files::new(),
+        repaired: None,
     };
     let ending = run.in_sandbox().await;
     // Cut replies are charged as they are dropped.
     run.connections.shutdown().await;
     let record = session.close();
     let ending = ending.map_err(|failure| explain(failure, &record));
-    if matches!(record.refusal, Some(Refusal::Quota(_))) {
-        runner.brake.pull(Stop::Quota);
+    match record.refusal {
+        Some(Refusal::Quota(_)) => runner.brake.pull(Stop::Quota),
+        Some(Refusal::Budget) => runner.brake.pull(Stop::Budget),
+        _ => {}
     }
     reporter.emit(Event::Ended);
     Outcome {
         ending,
         files: run.files,
+        repaired: run.repaired,
         usage: record.usage,
         denied_hosts: record.denied_hosts,
         elapsed: started.elapsed(),
@@ -106,6 +114,7 @@ struct JobRun<'a> {
     reporter: &'a Reporter,
     connections: JoinSet<()>,
     files: Files,
+    repaired: Option<Files>,
 }
 
 impl JobRun<'_> {
@@ -120,15 +129,38 @@ impl JobRun<'_> {
             () = runner.brake.interrupted() => return Err(Failure::Stopped(Stop::Interrupted)),
         };
         let deadline = Instant::now() + runner.timeout;
-        let ending = self
-            .turn(&mut link.channels, &job.task, &job.files, deadline)
-            .await;
+        let ending = self.turns(&mut link.channels, deadline).await;
         match (ending, link.close().await) {
             (Err(Failure::Sandbox(_)), Some(cause)) => {
                 Err(Failure::Sandbox(Hinted::flatten(&cause)))
             }
             (ending, _) => ending,
         }
+    }
+
+    async fn turns(&mut self, guest: &mut Channels, deadline: Instant) -> Result<(), Failure> {
+        let job = self.job;
+        self.turn(guest, &job.task, &job.files, deadline).await?;
+        let Some(task) = job.repair.as_ref().and_then(|repair| repair(&self.files)) else {
+            return Ok(());
+        };
+        self.reporter
+            .note("repair", "asking once more for what is missing");
+        let first = std::mem::take(&mut self.files);
+        let ending = self.turn(guest, &task, &[], deadline).await;
+        let second = std::mem::replace(&mut self.files, first);
+        match ending {
+            Ok(()) => self.repaired = Some(second),
+            // Cut short from outside, it is unfinished work for `--resume`.
+            Err(failure)
+                if matches!(failure, Failure::Stopped(_)) || self.session.is_out_of_funds() =>
+            {
+                return Err(failure);
+            }
+            // The first turn stands as it was.
+            Err(failure) => self.reporter.note("repair", &failure.to_string()),
+        }
+        Ok(())
     }
 
     /// Runs the agent once.

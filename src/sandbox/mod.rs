@@ -18,8 +18,9 @@ use crate::model::{AgentKind, Environment, SandboxKind};
 pub trait Backend: Send + Sync {
     fn kind(&self) -> SandboxKind;
 
-    /// Fails, with the fix, unless guests will find this agent on their `PATH`.
-    fn require(&self, agent: AgentKind) -> Result<()>;
+    /// A text that changes whenever the agent that guests run does. It fails, with the fix, if they
+    /// would not find the agent on their `PATH`.
+    fn agent_version(&self, agent: AgentKind) -> Result<String>;
 
     fn start<'a>(&'a self, spec: &'a Spec) -> BoxFuture<'a, Result<Guest>>;
 }

@@ -3,8 +3,9 @@
 //! The target is not trusted. It may say what to inspect and how strictly, and may tighten a limit.
 //! Whatever else it asks for is dropped with a warning.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,12 +15,15 @@ use clap::ValueEnum;
 use serde::{Deserialize, Deserializer, de};
 
 use super::{Globs, files};
-use crate::model::{AgentKind, BuiltinMode, Environment, Network, SandboxKind};
+use crate::model::{
+    AgentKind, BuiltinMode, Dollars, Environment, Network, Price, SandboxKind, Severity,
+};
 
 pub const FILE_NAME: &str = "doublecheck.toml";
 pub const MAX_BYTES: u64 = 1 << 20;
 
 const DEFAULT_PARALLEL: NonZeroU32 = NonZeroU32::new(4).unwrap();
+const DEFAULT_MAX_SHARDS: NonZeroU32 = NonZeroU32::new(4).unwrap();
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 const DEFAULT_MEMORY: ByteSize = ByteSize::gib(2);
 
@@ -50,6 +54,18 @@ pub struct Settings {
     #[serde(deserialize_with = "word")]
     pub builtin_mode: Option<BuiltinMode>,
     pub context_window: Option<NonZeroU32>,
+    #[serde(deserialize_with = "word")]
+    pub fail_on: Option<Severity>,
+    #[serde(deserialize_with = "percent")]
+    pub min_coverage: Option<f64>,
+    pub verify: Option<bool>,
+    pub max_shards: Option<NonZeroU32>,
+    /// Files that are in no check's scope.
+    #[serde(deserialize_with = "globs")]
+    pub exclude: Vec<String>,
+    pub budget_usd: Option<Dollars>,
+    pub budget_tokens: Option<NonZeroU64>,
+    pub prices: BTreeMap<String, Price>,
 }
 
 impl Settings {
@@ -100,6 +116,14 @@ impl Settings {
             unhide: [self.unhide, lower.unhide].concat(),
             builtin_mode: self.builtin_mode.or(lower.builtin_mode),
             context_window: self.context_window.or(lower.context_window),
+            fail_on: self.fail_on.or(lower.fail_on),
+            min_coverage: self.min_coverage.or(lower.min_coverage),
+            verify: self.verify.or(lower.verify),
+            max_shards: self.max_shards.or(lower.max_shards),
+            exclude: [self.exclude, lower.exclude].concat(),
+            budget_usd: self.budget_usd.or(lower.budget_usd),
+            budget_tokens: self.budget_tokens.or(lower.budget_tokens),
+            prices: lower.prices.into_iter().chain(self.prices).collect(),
         }
     }
 
@@ -133,6 +157,7 @@ impl Settings {
             ),
             ("allow_hosts", !self.allow_hosts.is_empty()),
             ("unhide", !self.unhide.is_empty()),
+            ("prices", !self.prices.is_empty()),
         ];
         let mut dropped: Vec<_> = forbidden
             .into_iter()
@@ -144,6 +169,26 @@ impl Settings {
             parallel: at_most("parallel", self.parallel, user.parallel(), &mut dropped),
             timeout: at_most("timeout", self.timeout, user.timeout(), &mut dropped),
             memory: at_most("memory", self.memory, user.memory(), &mut dropped),
+            max_shards: at_most(
+                "max_shards",
+                self.max_shards,
+                user.max_shards(),
+                &mut dropped,
+            ),
+            budget_usd: match user.budget_usd {
+                Some(limit) => at_most("budget_usd", self.budget_usd, limit, &mut dropped),
+                None => self.budget_usd,
+            },
+            budget_tokens: at_most(
+                "budget_tokens",
+                self.budget_tokens,
+                user.budget_tokens.unwrap_or(NonZeroU64::MAX),
+                &mut dropped,
+            ),
+            fail_on: self.fail_on,
+            min_coverage: self.min_coverage,
+            verify: self.verify,
+            exclude: self.exclude,
             hide: self.hide,
             builtin_mode: self.builtin_mode,
             context_window: self.context_window,
@@ -158,6 +203,10 @@ impl Settings {
 
     pub fn parallel(&self) -> NonZeroU32 {
         self.parallel.unwrap_or(DEFAULT_PARALLEL)
+    }
+
+    pub fn max_shards(&self) -> NonZeroU32 {
+        self.max_shards.unwrap_or(DEFAULT_MAX_SHARDS)
     }
 
     pub fn timeout(&self) -> Duration {
@@ -184,6 +233,23 @@ pub fn parse_memory(text: &str) -> Result<ByteSize, String> {
             "expected a size with its unit, such as `512MiB` or `2GiB`, from 16MiB to 1TiB".into(),
         ),
     }
+}
+
+pub fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').parse().ok();
+    percent
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .ok_or_else(|| "expected a percentage from 0 to 100".into())
+}
+
+pub fn parse_dollars(text: &str) -> Result<Dollars, &'static str> {
+    text.trim().parse().unwrap_or(f64::NAN).try_into()
+}
+
+fn percent<'de, D: Deserializer<'de>>(source: D) -> Result<Option<f64>, D::Error> {
+    parse_percent(&f64::deserialize(source)?.to_string())
+        .map(Some)
+        .map_err(de::Error::custom)
 }
 
 fn parsed<'de, D: Deserializer<'de>, T, E: Display>(

@@ -10,6 +10,25 @@ use bytesize::ByteSize;
 
 use crate::model::{Environment, text};
 
+/// A larger file is not read for evidence or coverage.
+pub const MAX_SOURCE_BYTES: u64 = 16 << 20;
+
+/// A project file's text, with lines numbered as git and editors number them; `None` if it is binary.
+pub fn as_source(bytes: &[u8]) -> Option<String> {
+    if bytes.starts_with(&[0xff, 0xfe]) || bytes.starts_with(&[0xfe, 0xff]) {
+        return text::decode(bytes);
+    }
+    // One stray NUL must not take a source file out of scope, so git's own test is too eager.
+    let binary = memchr::memchr(0, bytes).is_some()
+        && (str::from_utf8(bytes).is_err()
+            || memchr::memchr_iter(0, bytes).count() * 10 > bytes.len());
+    (!binary).then(|| {
+        String::from_utf8_lossy(bytes)
+            .trim_start_matches('\u{feff}')
+            .replace("\r\n", "\n")
+    })
+}
+
 /// Opens a regular file. A FIFO is refused rather than waited for.
 pub fn open_regular(path: &Path) -> io::Result<File> {
     let nonblock = rustix::fs::OFlags::NONBLOCK.bits() as i32;
@@ -96,20 +115,4 @@ pub fn which(env: &Environment, program: &str) -> Option<PathBuf> {
         .filter(|directory| directory.is_absolute())
         .map(|directory| directory.join(program))
         .find(executable)
-}
-
-/// The real path that `path` will have once its missing directories are made.
-pub fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let mut resolved = PathBuf::new();
-    for part in std::path::absolute(path)?.components() {
-        if part == std::path::Component::ParentDir {
-            resolved.pop();
-            continue;
-        }
-        resolved.push(part);
-        if resolved.is_symlink() {
-            resolved = resolved.canonicalize()?;
-        }
-    }
-    Ok(resolved)
 }

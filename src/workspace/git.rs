@@ -7,7 +7,7 @@ use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Repository, which};
+use super::{Repository, files, which};
 use crate::model::{Environment, hinted, text};
 
 const OVERRIDES: &[(&str, &str)] = &[
@@ -143,6 +143,22 @@ impl Git {
                 .trim()
                 .to_owned(),
         ))
+    }
+
+    /// `None` if the blob is larger than `limit`.
+    pub fn read_blob(&self, id: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        let mut command = self.command(["cat-file", "blob", id]);
+        let mut child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context("cannot run git")?;
+        let content = files::read_limited(child.stdout.take().context("stdout is piped")?, limit);
+        let output = child.wait_with_output()?;
+        match content {
+            Err(error) if error.kind() == std::io::ErrorKind::FileTooLarge => Ok(None),
+            content => stdout(&command, output).and(Ok(Some(content?))),
+        }
     }
 
     /// Runs a prepared command with `input` on its standard input.

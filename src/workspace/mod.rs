@@ -1,20 +1,26 @@
 //! The target on disk: its repository, its files, its configuration, and safe reads and writes.
 //! A target is not trusted, so nothing in it may make the host run a program or leave the target.
 
+mod base;
+mod change;
 pub mod config;
 pub mod files;
 mod git;
 mod globs;
 mod repository;
+mod revision;
 mod target;
 mod tree;
 
+pub use base::Base;
+pub use change::{Change, ChangedFile};
 pub use files::which;
 pub use git::Git;
 pub use globs::Globs;
 pub use repository::Repository;
+pub use revision::Revision;
 pub use target::Target;
-pub use tree::Tree;
+pub use tree::{Entry, Kind, Tree};
 
 /// Where runs and local state go, in the target. It is never part of the project.
 pub const STATE_DIR: &str = ".doublecheck";

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Git, Repository, files};
+use super::{Git, Repository, Revision, files};
 use crate::model::{Environment, hinted};
 
 #[derive(Clone)]
@@ -53,25 +53,17 @@ impl Target {
         Ok(Self { root, git })
     }
 
-    /// The real path of `path`, which need not exist. A path that is written inside the target
-    /// must also end there, since the target's links are not the user's word.
+    /// The text of a file in the target, by its relative path; `None` if it is binary.
+    pub fn read_text(&self, path: &str) -> std::io::Result<Option<String>> {
+        Ok(files::as_source(&files::read(
+            &self.root.join(path),
+            files::MAX_SOURCE_BYTES,
+        )?))
+    }
+
+    /// The real path of `path`, which need not exist. A link in the target must also end there,
+    /// since the target's links are not the user's word.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf> {
-        let cannot = || format!("cannot resolve `{}`", path.display());
-        let resolved = files::resolve(path).with_context(cannot)?;
-        let absolute = std::path::absolute(path).with_context(cannot)?;
-        for link in absolute.ancestors().filter(|part| part.is_symlink()) {
-            let beside = files::resolve(link.parent().unwrap_or(link)).with_context(cannot)?;
-            let end = files::resolve(link).with_context(cannot)?;
-            if beside.starts_with(&self.root) && !end.starts_with(&self.root) {
-                return Err(hinted(
-                    format!(
-                        "`{}` is a symbolic link that leads out of the target",
-                        link.display()
-                    ),
-                    "remove the link, or name the real location on the command line",
-                ));
-            }
-        }
-        Ok(resolved)
+        Revision::Working.resolve(&std::path::absolute(path)?, &self.root)
     }
 }

@@ -40,6 +40,27 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tree(Vec<Entry>);
 
+impl Kind {
+    /// `None` for a submodule.
+    fn of_mode(mode: &str) -> Option<Self> {
+        match mode {
+            "100644" => Some(Self::File),
+            "100755" => Some(Self::Executable),
+            "120000" => Some(Self::Link),
+            _ => None,
+        }
+    }
+}
+
+impl FromIterator<Entry> for Tree {
+    fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        entries.dedup_by(|a, b| a.path == b.path);
+        Self(entries)
+    }
+}
+
 impl Tree {
     /// `leave_out` is asked about each file, by its relative path.
     pub fn read(target: &Target, leave_out: impl Fn(&str) -> bool + Sync) -> Result<Self> {
@@ -66,10 +87,27 @@ impl Tree {
             0..32 => unknown.iter().map(hash).collect(),
             _ => unknown.par_iter().map(hash).collect(),
         };
-        entries.extend(hashed?.into_iter().flatten());
-        entries.sort_by(|a, b| a.path.cmp(&b.path));
-        entries.dedup_by(|a, b| a.path == b.path);
-        Ok(Self(entries))
+        Ok(entries
+            .into_iter()
+            .chain(hashed?.into_iter().flatten())
+            .collect())
+    }
+
+    /// The files of a commit, relative to the top of the repository.
+    pub fn of_commit(git: &Git, commit: &str) -> Result<Self> {
+        let listing = git.run(["ls-tree", "-r", "-z", "--full-tree", commit])?;
+        // `MODE TYPE ID<tab>PATH`
+        let entry = |record: &[u8]| {
+            let record = String::from_utf8_lossy(record);
+            let (fields, path) = record.split_once('\t')?;
+            let (mode, id) = fields.split_once(" blob ")?;
+            Some(Entry {
+                path: path.into(),
+                kind: Kind::of_mode(mode)?,
+                id: id.into(),
+            })
+        };
+        Ok(records(&listing).filter_map(entry).collect())
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -84,22 +122,34 @@ impl Tree {
         Some(&self.0[index])
     }
 
-    /// Whether any project file lies below this directory.
-    pub fn has_below(&self, directory: &str) -> bool {
-        let prefix = format!("{directory}/");
-        let first = self.0.partition_point(|entry| entry.path < prefix);
-        self.0
-            .get(first)
-            .is_some_and(|entry| entry.path.starts_with(&prefix))
+    /// The files below a directory.
+    pub fn below(&self, directory: &str) -> &[Entry] {
+        let prefix = if directory.is_empty() {
+            String::new()
+        } else {
+            format!("{directory}/")
+        };
+        let rest = &self.0[self.0.partition_point(|entry| entry.path < prefix)..];
+        &rest[..rest.partition_point(|entry| entry.path.starts_with(&prefix))]
+    }
+
+    /// The blob id of any file under `root`, a project file or not. It is empty if there is none.
+    pub fn id_of(&self, root: &Path, path: &str) -> String {
+        let outside = || {
+            read_entry(root, Path::new(path), false)
+                .ok()
+                .flatten()
+                .map(|entry| entry.id)
+        };
+        self.get(path)
+            .map(|entry| entry.id.clone())
+            .or_else(outside)
+            .unwrap_or_default()
     }
 
     pub fn hash(&self) -> String {
-        Self::hash_of(&self.0)
-    }
-
-    pub fn hash_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> String {
         let mut hasher = sha2::Sha256::new();
-        for entry in entries {
+        for entry in &self.0 {
             hasher.update(&entry.path);
             hasher.update([0, entry.kind as u8]);
             hasher.update(&entry.id);
@@ -135,11 +185,8 @@ fn list_in_git(git: &Git) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
             fields.next(),
             fields.next().unwrap_or_default(),
         );
-        let kind = match mode {
-            Some("100644") => Kind::File,
-            Some("100755") => Kind::Executable,
-            Some("120000") => Kind::Link,
-            _ => continue,
+        let Some(kind) = mode.and_then(Kind::of_mode) else {
+            continue;
         };
         // git never writes such a path, but an index can be made by hand.
         if path.starts_with(b"/") || path.split(|byte| *byte == b'/').any(|part| part == b"..") {

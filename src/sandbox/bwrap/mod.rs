@@ -131,8 +131,8 @@ impl Backend for Bwrap {
         SandboxKind::Bwrap
     }
 
-    fn require(&self, agent: AgentKind) -> Result<()> {
-        self.programs(agent).map(drop)
+    fn agent_version(&self, agent: AgentKind) -> Result<String> {
+        self.programs(agent)?.agent_version()
     }
 
     fn start<'a>(&'a self, spec: &'a Spec) -> BoxFuture<'a, Result<Guest>> {

@@ -1,6 +1,6 @@
 //! Finds the host's programs, and works out the least that a guest needs mounted to run them.
 
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -26,16 +26,19 @@ pub struct Programs {
     pub binds: Vec<(PathBuf, PathBuf)>,
     /// Pairs of a path in the guest and its name on the guest's `PATH`.
     pub links: Vec<(PathBuf, String)>,
+    /// The agent's program on the host.
+    agent: PathBuf,
 }
 
 impl Programs {
     /// The guest program and the everyday tools.
     pub fn common(env: &Environment) -> Result<Self> {
-        let mut programs = Self::default();
-        programs.add_file(
-            layout::PROGRAM,
-            std::env::current_exe().context("cannot find doublecheck's own binary")?,
-        );
+        let own = std::env::current_exe().context("cannot find doublecheck's own binary")?;
+        let mut programs = Self {
+            agent: own.clone(),
+            ..Self::default()
+        };
+        programs.add_file(layout::PROGRAM, own);
         for tool in TOOLS {
             if let Some(path) = locate(env, tool) {
                 programs.add_tool(tool, path, env);
@@ -69,6 +72,7 @@ impl Programs {
             self.add_tool(interpreter, path, env);
         }
         self.add_store(&program);
+        self.agent = program.clone();
         let helper = program.with_file_name("codex-code-mode-host");
         match package_of(&program, interpreter.is_some()) {
             // Not at its real path, which may be inside the directory that holds the login.
@@ -86,6 +90,23 @@ impl Programs {
             }
         }
         Ok(self)
+    }
+
+    /// From the program's size and both its ends. That tells releases apart without reading 300 MB,
+    /// and unlike a modification time it survives a reinstall.
+    pub fn agent_version(&self) -> Result<String> {
+        const END_BYTES: u64 = 256 << 10;
+        let read = || {
+            let mut file = files::open_regular(&self.agent)?;
+            let size = file.metadata()?.len();
+            let mut hasher = blake3::Hasher::new();
+            for start in [0, size.saturating_sub(END_BYTES)] {
+                file.seek(SeekFrom::Start(start))?;
+                hasher.update_reader((&file).take(END_BYTES))?;
+            }
+            std::io::Result::Ok(format!("{size}-{}", hasher.finalize()))
+        };
+        read().with_context(|| format!("cannot read `{}`", self.agent.display()))
     }
 
     fn add_file(&mut self, name: &str, path: PathBuf) {

@@ -58,6 +58,19 @@ impl View {
         Ok(())
     }
 
+    /// Whether a guest can read what is at this real path in the target.
+    pub fn shows(&self, path: &Path) -> bool {
+        let in_git_dir = path
+            .strip_prefix(&self.target)
+            .map_or(true, |inside| inside.iter().any(|part| part == ".git"));
+        let masks = |mount: &Mount| {
+            !matches!(mount, Mount::Bind(_))
+                && mount.path().starts_with(&self.target)
+                && path.starts_with(mount.path())
+        };
+        !in_git_dir && !self.mounts.iter().any(masks)
+    }
+
     pub fn of(target: &Target, tree: &Tree, secrets: &Secrets, env: &Environment) -> Result<Self> {
         let found = secrets.search(&target.root, tree);
         let mut mounts = vec![Mount::Bind(target.root.clone())];

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::Mount;
 use crate::model::{Environment, Run};
-use crate::workspace::{Globs, STATE_DIR, Tree, files};
+use crate::workspace::{Globs, Revision, STATE_DIR, Tree};
 
 const SECRET: &[&str] = &[
     ".env*",
@@ -95,7 +95,11 @@ impl Secrets {
             hide: Globs::new(hide)?,
             unhide: Globs::new(unhide)?,
             private: private
-                .filter_map(|path| files::resolve(&path).ok())
+                .filter_map(|path| {
+                    Revision::Working
+                        .resolve(&std::path::absolute(path).ok()?, Path::new("/"))
+                        .ok()
+                })
                 .collect(),
             output: output.to_owned(),
         })
@@ -178,7 +182,7 @@ impl Secrets {
 
     fn hides_folder(&self, path: &Path, relative: &str, tree: &Tree) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let outside_project = || !tree.has_below(relative);
+        let outside_project = || tree.below(relative).is_empty();
         // Runs in a folder that also holds project files are hidden one by one.
         let holds_runs = name == STATE_DIR
             || path == self.output && outside_project()

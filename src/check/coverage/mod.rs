@@ -1,0 +1,407 @@
+//! Measures what of the project reached the model, from its requests and never from what it says.
+//!
+//! It knows no commands. Each line of output is traced to at most one line of one file, so that
+//! reading a file does not vouch for others that share its boilerplate.
+
+mod index;
+mod transcript;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub use self::index::Index;
+use self::index::{Occurrence, suffix_hashes};
+
+/// How far into a line of output a tool's prefix may reach.
+const MAX_PREFIX_BYTES: usize = 400;
+/// Of a line that stands in more places than this, only the likeliest are weighed.
+const MAX_CANDIDATES: usize = 200;
+/// A shorter line alone could be anything, such as a name that `ls` printed.
+const TELLING_BYTES: usize = 16;
+const MAX_MENTIONS: usize = 2000;
+
+/// What one job's model has seen.
+pub struct Witness {
+    index: Arc<Index>,
+    /// A check may quote code, which is no reading of it.
+    prompt_lines: HashSet<String>,
+    /// Each request repeats the conversation so far.
+    taken: HashSet<u64>,
+    hasher: RandomState,
+    seen: HashMap<u32, HashSet<u32>>,
+    /// Words of tool calls that may be paths of files that the index lacks.
+    mentions: BTreeSet<String>,
+}
+
+/// One non-blank line of output.
+struct Line<'a> {
+    /// Those of its ends that stand somewhere in the project.
+    hashes: Vec<u64>,
+    /// The file that this line names in front, as grep does.
+    labelled: Option<&'a str>,
+    /// The file that a line at or above it names, as a diff's header does.
+    under: Option<&'a str>,
+    telling: bool,
+    traced: bool,
+}
+
+impl Witness {
+    pub fn new(index: Arc<Index>, prompt: &str) -> Self {
+        Self {
+            index,
+            prompt_lines: prompt.lines().map(|line| line.trim().to_owned()).collect(),
+            taken: HashSet::new(),
+            hasher: RandomState::new(),
+            seen: HashMap::new(),
+            mentions: BTreeSet::new(),
+        }
+    }
+
+    pub fn observe(&mut self, request: &Value) {
+        for shown in transcript::shown(request) {
+            let is_new = |text: &&str| {
+                self.taken
+                    .insert(self.hasher.hash_one((shown.call_id, text)))
+            };
+            let texts: Vec<_> = shown.texts.into_iter().filter(is_new).collect();
+            if texts.is_empty() {
+                continue;
+            }
+            let arguments = shown
+                .arguments
+                .map(Value::to_string)
+                .unwrap_or_default()
+                .replace("\\n", " ");
+            let mentioned: HashSet<&str> =
+                words(&arguments).map(|word| self.relative(word)).collect();
+            let room = MAX_MENTIONS.saturating_sub(self.mentions.len());
+            self.mentions
+                .extend(mentioned.iter().take(room).map(|word| word.to_string()));
+            for text in texts {
+                self.trace(text, &mentioned, shown.call_id.is_none());
+                transcript::escaped_texts(text)
+                    .for_each(|text| self.trace(&text, &mentioned, shown.call_id.is_none()));
+            }
+        }
+    }
+
+    /// Whether at least half of the file's lines that count reached the model.
+    pub fn saw(&self, path: &str) -> bool {
+        self.index.measure(path).is_some_and(|measure| {
+            let (document, counted) = &measure.decisive;
+            self.seen.get(document).is_some_and(|seen| match counted {
+                Some(counted) => {
+                    counted.iter().filter(|line| seen.contains(line)).count() * 2 >= counted.len()
+                }
+                None => seen.len() * 2 >= self.index.documents[*document as usize].lines.len(),
+            })
+        })
+    }
+
+    /// The files of which any line reached the model.
+    pub fn glimpsed(&self) -> impl Iterator<Item = &str> {
+        self.seen
+            .keys()
+            .map(|document| self.index.documents[*document as usize].path.as_str())
+    }
+
+    /// What tool calls named that may be a path in the target.
+    pub fn mentioned(&self) -> impl Iterator<Item = &str> {
+        self.mentions.iter().map(String::as_str)
+    }
+
+    fn relative<'a>(&self, word: &'a str) -> &'a str {
+        let inside = self
+            .index
+            .root
+            .to_str()
+            .and_then(|root| word.strip_prefix(root)?.strip_prefix('/'));
+        inside.unwrap_or(word).trim_start_matches("./")
+    }
+
+    fn read_line<'a>(&self, index: &'a Index, text: &str, under: &mut Option<&'a str>) -> Line<'a> {
+        let known = |word: &str| {
+            let word = self.relative(word);
+            let sideless = word.strip_prefix("a/").or(word.strip_prefix("b/"));
+            [Some(word), sideless]
+                .into_iter()
+                .flatten()
+                .find_map(|path| Some(index.measures.get_key_value(path)?.0.as_str()))
+        };
+        let labelled = text.split_once(':').and_then(|(label, _)| known(label));
+        *under = labelled
+            .or_else(|| words(text).take(3).find_map(known))
+            .or(*under);
+        let mut line = Line {
+            hashes: Vec::new(),
+            labelled,
+            under: *under,
+            telling: false,
+            traced: false,
+        };
+        for (start, hash) in suffix_hashes(text) {
+            if start <= MAX_PREFIX_BYTES + indent(text)
+                && may_end_prefix(&text.as_bytes()[..start])
+                && !index.occurrences(hash).is_empty()
+            {
+                line.hashes.push(hash);
+                line.telling = text.len() - start >= TELLING_BYTES;
+            }
+        }
+        line
+    }
+
+    fn trace(&mut self, text: &str, mentioned: &HashSet<&str>, from_user: bool) {
+        let index = self.index.clone();
+        let mut under = None;
+        let lines = text
+            .lines()
+            .filter(|line| !(from_user && self.prompt_lines.contains(line.trim())));
+        let lines = lines.map(|text| (text, self.read_line(&index, text, &mut under)));
+        // A blank line that a tool numbered must not break a run of lines.
+        let has_content = |(text, line): &(&str, Line)| {
+            !line.hashes.is_empty()
+                || text.contains(char::is_alphabetic) && !text.trim_end().ends_with(':')
+        };
+        let mut lines: Vec<Line> = lines.filter(has_content).map(|(_, line)| line).collect();
+
+        // The rarest lines say best where their neighbours come from.
+        let mut order: Vec<usize> = (0..lines.len())
+            .filter(|at| !lines[*at].hashes.is_empty())
+            .collect();
+        order.sort_by_cached_key(|at| {
+            lines[*at]
+                .hashes
+                .iter()
+                .map(|hash| index.occurrences(*hash).len())
+                .min()
+        });
+        for at in order {
+            if lines[at].traced {
+                continue;
+            }
+            let weigh = |place: Occurrence| {
+                let document = &index.documents[place.document as usize];
+                let path = document.path.as_str();
+                let fits = |(line, hash): &(&Line, &u64)| {
+                    !line.traced
+                        && line.hashes.contains(hash)
+                        && line.labelled.is_none_or(|label| label == path)
+                };
+                let before = lines[..at]
+                    .iter()
+                    .rev()
+                    .zip(document.lines[..place.line as usize].iter().rev())
+                    .take_while(fits)
+                    .count();
+                let from = lines[at..]
+                    .iter()
+                    .zip(&document.lines[place.line as usize..])
+                    .take_while(fits)
+                    .count();
+                let called = mentioned.contains(path);
+                let named = (
+                    lines[at].labelled == Some(path),
+                    called || mentioned.contains(path.rsplit('/').next().unwrap_or(path)),
+                    lines[at].under == Some(path),
+                );
+                let credible =
+                    before + from > 1 || lines[at].telling || named != (false, false, false);
+                // The first of equals, so that a twin's turn comes once this one is seen.
+                let rank = (
+                    before + from.max(1),
+                    named.0,
+                    called,
+                    named.1,
+                    named.2,
+                    !self.has_seen(place),
+                    std::cmp::Reverse(place),
+                );
+                credible.then_some((rank, place, before, from.max(1)))
+            };
+            let Some((_, place, before, from)) = self
+                .candidates(&index, &lines[at], mentioned)
+                .into_iter()
+                .filter_map(weigh)
+                .max()
+            else {
+                continue;
+            };
+            lines[at - before..at + from]
+                .iter_mut()
+                .for_each(|line| line.traced = true);
+            self.seen
+                .entry(place.document)
+                .or_default()
+                .extend(place.line - before as u32..place.line + from as u32);
+        }
+    }
+
+    fn has_seen(&self, place: Occurrence) -> bool {
+        self.seen
+            .get(&place.document)
+            .is_some_and(|seen| seen.contains(&place.line))
+    }
+
+    fn candidates(&self, index: &Index, line: &Line, mentioned: &HashSet<&str>) -> Vec<Occurrence> {
+        let mut candidates = Vec::new();
+        for all in line.hashes.iter().map(|hash| index.occurrences(*hash)) {
+            if all.len() <= MAX_CANDIDATES {
+                candidates.extend(all);
+                continue;
+            }
+            for measure in line
+                .under
+                .iter()
+                .chain(mentioned)
+                .filter_map(|path| index.measure(path))
+            {
+                let from =
+                    &all[all.partition_point(|place| place.document < measure.documents.start)..];
+                let within = from
+                    .iter()
+                    .take_while(|place| measure.documents.contains(&place.document));
+                candidates.extend(within.take(MAX_CANDIDATES));
+            }
+            candidates.extend(
+                all.iter()
+                    .filter(|place| !self.has_seen(**place))
+                    .take(MAX_CANDIDATES),
+            );
+        }
+        candidates
+    }
+}
+
+fn indent(text: &str) -> usize {
+    text.len() - text.trim_start().len()
+}
+
+/// Whether a source line may start after this: nothing, or a number, name or mark that a tool put.
+fn may_end_prefix(prefix: &[u8]) -> bool {
+    let trimmed = prefix.trim_ascii_end();
+    let gap = &prefix[trimmed.len()..];
+    match trimmed.last() {
+        None | Some(b':' | b'-' | b'+' | b'|' | b')' | b'<' | b'>') => true,
+        Some(b'0'..=b'9') if !gap.is_empty() => true,
+        Some(_) => {
+            gap.contains(&b'\t')
+                || trimmed.ends_with("→".as_bytes())
+                || trimmed.ends_with("│".as_bytes())
+        }
+    }
+}
+
+/// The parts of a command or a heading that may be paths.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let parts = text.split(|c: char| c.is_whitespace() || "\"'`\\;|&<>()[]{},:=".contains(c));
+    parts.filter(|word| word.contains(char::is_alphanumeric) && word.len() <= MAX_PREFIX_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    /// Files that share all but one line, or all of them.
+    fn project(count: usize, twins: bool) -> Vec<(String, String)> {
+        let text = |n| {
+            format!(
+                "// Licensed to all.\n\nexport function run() {{\n  return {};\n}}\n",
+                if twins { 0 } else { n }
+            )
+        };
+        (0..count)
+            .map(|n| (format!("src/f{n}.js"), text(n)))
+            .collect()
+    }
+
+    fn seen(files: &[(String, String)], command: &str, output: &str) -> Vec<String> {
+        let mut witness = Witness::new(Arc::new(Index::of(files)), "");
+        let request = json!({"messages": [
+            {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "input": {"command": command}}]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": output}]},
+        ]});
+        witness.observe(&request);
+        witness.observe(&request);
+        files
+            .iter()
+            .map(|(path, _)| path.clone())
+            .filter(|path| witness.saw(path))
+            .collect()
+    }
+
+    proptest! {
+        #![proptest_config(proptest::test_runner::Config { cases: 60, ..crate::seeded() })]
+
+        #[test]
+        fn exactly_the_files_shown_are_seen_whatever_tool_showed_them(
+            count in prop::sample::select(vec![10, 300]),
+            picked in prop::collection::btree_set(0..10usize, 1..4),
+            twins: bool,
+            form in 0..6usize,
+        ) {
+            let files = project(count, twins);
+            let mut output = String::new();
+            for (path, text) in picked.iter().map(|n| &files[*n]) {
+                for (line, n) in text.lines().zip(1..) {
+                    output += &[
+                        format!("{line}\n"),
+                        format!("{n:>6}\t{line}\r\n"),
+                        format!("{n}→{line}\n"),
+                        format!("/project/{path}:{n}:{line}\n"),
+                        format!("+{line}\n"),
+                        format!("{line}\n"),
+                    ][form];
+                }
+            }
+            if form == 5 {
+                output = json!({"exit_code": 0, "output": output}).to_string();
+            }
+            let want: Vec<_> = picked.iter().map(|n| files[*n].0.clone()).collect();
+            prop_assert_eq!(seen(&files, &format!("cat {}", want.join(" ")), &output), want);
+        }
+    }
+
+    #[test]
+    fn files_shown_through_a_wildcard_are_told_apart_by_their_content() {
+        let files = project(300, false);
+        assert_eq!(seen(&files, "cat *7.js", &files[7].1), ["src/f7.js"]);
+        let twins = project(300, true);
+        let all: String = twins.iter().map(|(_, text)| text.as_str()).collect();
+        assert_eq!(seen(&twins, "cat *", &all).len(), 300);
+    }
+
+    #[test]
+    fn names_and_search_hits_are_not_a_reading() {
+        let mut files = project(3, false);
+        files.push((".gitignore".into(), "build\n".into()));
+        assert_eq!(seen(&files, "ls", "build\nsrc\nsrc/f0.js\n"), [""; 0]);
+        assert_eq!(
+            seen(
+                &files,
+                "rg return",
+                "src/f0.js:4:  return 0;\nsrc/f1.js:4:  return 1;\n"
+            ),
+            [""; 0]
+        );
+    }
+
+    #[test]
+    fn neither_the_prompt_nor_the_models_own_words_count() {
+        let files = project(1, false);
+        let text = &files[0].1;
+        let mut witness = Witness::new(Arc::new(Index::of(&files)), text);
+        witness.observe(&json!({"messages": [{"role": "user", "content": text}, {"role": "assistant", "content": text}]}));
+        assert!(!witness.saw("src/f0.js"));
+        witness.observe(
+            &json!({"input": [{"type": "function_call_output", "call_id": "1", "output": text}]}),
+        );
+        assert!(witness.saw("src/f0.js"));
+    }
+}

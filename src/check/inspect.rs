@@ -1,0 +1,350 @@
+//! One check from start to end: its shards, each from the cache or from an agent, then the verifier.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
+
+use tokio::task::block_in_place;
+
+use super::coverage::Witness;
+use super::judge::evidence::Examiner;
+use super::judge::{self, fingerprint};
+use super::load::CheckFile;
+use super::scope::Scope;
+use super::store::RunDir;
+use super::work::Inspection;
+use super::{FINDINGS_FILE, Plan, REPORT_FILE, Settled, verify};
+use crate::agent::Task;
+use crate::model::{CheckResult, Coverage, Inputs, Status, Usage, Verification};
+use crate::runner::{Job, Outcome, Repair, Runner, Slot};
+use crate::sandbox::View;
+
+/// What all of a run's inspections share.
+pub struct Bench<'a> {
+    pub plan: &'a Plan,
+    pub runner: &'a Runner,
+    pub view: Arc<View>,
+    pub run_dir: &'a RunDir,
+    /// A file was written to while a result rested on it.
+    pub disturbed: AtomicBool,
+    pub cache_error: Mutex<Option<String>>,
+}
+
+pub struct Inspector<'a> {
+    pub bench: &'a Bench<'a>,
+    pub file: &'a CheckFile,
+    pub inspection: &'a Inspection,
+}
+
+/// A job, less what is the same for all jobs of a check.
+pub struct Assignment {
+    pub label: String,
+    pub task: Task,
+    pub files: Vec<(String, Vec<u8>)>,
+    pub collect: &'static [&'static str],
+    pub repair: Option<Repair>,
+}
+
+/// The check's scope as agents get it, and the files that none gets.
+pub fn shards(plan: &Plan, inspection: &Inspection) -> (Vec<Arc<Scope>>, Vec<String>) {
+    let whole = &inspection.scope;
+    let (lists, left_out) = whole.split(plan.index(), plan.settings.max_shards().get() as usize);
+    match lists.len() {
+        0 if plan.change.is_none() => (Vec::new(), Vec::new()),
+        count if !inspection.check.shard || count <= 1 && left_out.is_empty() => {
+            (vec![whole.clone()], Vec::new())
+        }
+        _ => {
+            let scope = |mut paths: Vec<String>| {
+                paths.sort();
+                Arc::new(Scope::of(paths, plan.subject()))
+            };
+            (lists.into_iter().map(scope).collect(), left_out)
+        }
+    }
+}
+
+/// A cached result as this run reports it: it took no time and no money.
+pub fn as_cached(mut settled: Settled) -> Settled {
+    (
+        settled.result.cached,
+        settled.result.seconds,
+        settled.result.usage,
+    ) = (true, 0.0, Usage::FREE);
+    settled
+}
+
+pub const NO_TEXT: &str = "no text file matches its paths";
+
+impl Inspector<'_> {
+    pub async fn run(&self, key: &str) -> Settled {
+        let (plan, id) = (self.bench.plan, self.file.id());
+        let (scopes, mut left_out) = shards(plan, self.inspection);
+        if scopes.is_empty() {
+            return Settled {
+                result: CheckResult::new(&id, Status::Skipped, Some(NO_TEXT.into())),
+                report: Vec::new(),
+            };
+        }
+        let split = scopes.len() > 1 || !left_out.is_empty();
+        let parts = scopes.iter().zip(1..).map(|(scope, number)| {
+            let label = if split {
+                format!("{id} {number}/{}", scopes.len())
+            } else {
+                id.clone()
+            };
+            self.shard(label, scope, split)
+        });
+        let Settled { mut result, report } = judge::merge(futures::future::join_all(parts).await);
+        result.cached = false;
+        left_out.retain(|path| plan.index().measure(path).is_some());
+        result.coverage.in_scope += left_out.len();
+        result.coverage.left_out = left_out.len();
+        result.coverage.unseen.extend(left_out);
+        result.coverage.unseen.sort();
+        result
+            .rejected
+            .extend(fingerprint::make_unique(&mut result.findings));
+        if result.status.is_complete() && !plan.is_covered(&result) {
+            let minimum = plan.settings.min_coverage.unwrap_or_default();
+            (result.status, result.reason) = (
+                Status::Inconclusive,
+                Some(format!(
+                    "{}, which is under the minimum of {minimum}%",
+                    result.coverage
+                )),
+            );
+        }
+
+        let mut also_seen = result.inputs.take().unwrap_or_default().also_seen;
+        if plan.verifies() && result.status == Status::Findings {
+            also_seen.extend(verify::verify(self, &mut result).await);
+        }
+        also_seen.retain(|path, _| !self.inspection.scope.holds(path));
+        let unverified = result
+            .findings
+            .iter()
+            .any(|finding| finding.verification == Some(Verification::Unverified));
+        let mut settled = Settled { result, report };
+        // A verifier that failed is work left to do.
+        if !matches!(settled.result.status, Status::Failed | Status::Skipped) && !unverified {
+            self.remember(
+                &mut settled,
+                &self.inspection.scope,
+                Inputs {
+                    key: key.into(),
+                    also_seen,
+                },
+            );
+        }
+        settled
+    }
+
+    async fn shard(&self, label: String, scope: &Scope, split: bool) -> Settled {
+        let (plan, id) = (self.bench.plan, self.file.id());
+        // Kept apart only where the whole check may fail after this part has been paid for.
+        let key =
+            (split || plan.verifies()).then(|| plan.key(&id, self.inspection, scope, "shard"));
+        if let Some(settled) = key.as_ref().and_then(|key| plan.cached(key)) {
+            return as_cached(settled);
+        }
+        let slot = match self.bench.runner.slot().await {
+            Ok(slot) => slot,
+            Err(stop) => {
+                let result = CheckResult {
+                    coverage: self.coverage(scope, |_| false),
+                    ..CheckResult::new(&id, Status::Skipped, Some(stop.to_string()))
+                };
+                return Settled {
+                    result,
+                    report: Vec::new(),
+                };
+            }
+        };
+        let Inspection { agent, check, .. } = self.inspection;
+        let briefing = plan.briefing();
+        // Written ahead, since the runner's callback cannot borrow the plan.
+        const PROBLEM: &str = "\0problem\0";
+        let repair = briefing.repair(agent, check, PROBLEM);
+        let assignment = Assignment {
+            label,
+            task: briefing.inspection(agent, check, &scope.paths, split),
+            files: briefing.files(&scope.paths),
+            collect: &[REPORT_FILE, FINDINGS_FILE],
+            repair: Some(Box::new(move |files| {
+                Some(Task {
+                    prompt: repair.prompt.replace(PROBLEM, &judge::repairable(files)?),
+                    ..repair.clone()
+                })
+            })),
+        };
+        let (outcome, witness) = self.send(slot, assignment).await;
+
+        block_in_place(|| {
+            let coverage = self.coverage(scope, |path| witness.saw(path));
+            // A change to binary files alone has no line to see, and the agent has its list.
+            let looked = coverage.seen > 0 || coverage.in_scope == 0;
+            let examiner = Examiner {
+                target: &plan.target,
+                tree: &plan.tree,
+                view: &self.bench.view,
+                change: plan.change.as_ref(),
+                file: self.file,
+                default_severity: check.header.severity.unwrap_or_default(),
+            };
+            let mut settled = judge::settle(outcome, coverage, looked, &examiner);
+            let cited = settled
+                .result
+                .findings
+                .iter()
+                .map(|finding| finding.path.as_str());
+            let mut also_seen = self.rests_on(&witness, cited);
+            also_seen.retain(|path, _| !scope.holds(path));
+            settled.result.inputs = Some(Inputs {
+                key: String::new(),
+                also_seen: also_seen.clone(),
+            });
+            if let Some(key) = key {
+                self.remember(&mut settled, scope, Inputs { key, also_seen });
+            }
+            settled
+        })
+    }
+
+    /// Runs a job of this check, and gives what its model saw.
+    pub async fn send(&self, slot: Slot<'_>, assignment: Assignment) -> (Outcome, Witness) {
+        let Bench {
+            plan,
+            view,
+            run_dir,
+            ..
+        } = self.bench;
+        let blank = || Witness::new(plan.index().clone(), "");
+        let witness = Arc::new(Mutex::new(Witness::new(
+            plan.index().clone(),
+            &assignment.task.prompt,
+        )));
+        let watching = witness.clone();
+        let job = Job {
+            label: assignment.label,
+            agent: self.inspection.ready_agent(),
+            view: view.clone(),
+            task: assignment.task,
+            files: assignment.files,
+            collect: assignment.collect,
+            stream_file: plan
+                .request
+                .save_jsonl
+                .then(|| run_dir.stream_file(&self.file.id())),
+            witness: Some(Arc::new(move |request| {
+                watching
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .observe(request)
+            })),
+            repair: assignment.repair,
+        };
+        let outcome = slot.run(job).await;
+        let seen = std::mem::replace(
+            &mut *witness.lock().unwrap_or_else(PoisonError::into_inner),
+            blank(),
+        );
+        (outcome, seen)
+    }
+
+    fn coverage(&self, scope: &Scope, saw: impl Fn(&str) -> bool) -> Coverage {
+        let index = self.bench.plan.index();
+        let (seen, unseen): (Vec<_>, Vec<_>) = scope
+            .paths
+            .iter()
+            .filter(|path| index.measure(path).is_some())
+            .partition(|path| saw(path));
+        Coverage {
+            in_scope: seen.len() + unseen.len(),
+            seen: seen.len(),
+            unseen: unseen.into_iter().cloned().collect(),
+            left_out: 0,
+        }
+    }
+
+    /// The files that the model saw or cited, with their content's ids.
+    pub fn rests_on<'a>(
+        &self,
+        witness: &'a Witness,
+        cited: impl Iterator<Item = &'a str>,
+    ) -> BTreeMap<String, String> {
+        let Bench { plan, view, .. } = self.bench;
+        let root = &plan.target.root;
+        let is_plain = |path: &&str| {
+            Path::new(path)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)))
+        };
+        let readable = |path: &&str| {
+            plan.target
+                .resolve(&root.join(path))
+                .is_ok_and(|real| view.shows(&real))
+        };
+        // The index has no ignored file, so for those a mention has to do.
+        let ignored = witness
+            .mentioned()
+            .filter(is_plain)
+            .filter(|path| plan.tree.get(path).is_none())
+            .filter(readable)
+            .filter(|path| root.join(path).is_file());
+        let paths: BTreeSet<_> = witness
+            .glimpsed()
+            .chain(cited.filter(is_plain).filter(readable))
+            .chain(ignored)
+            .collect();
+        paths
+            .into_iter()
+            .map(|path| (path.to_owned(), plan.tree.id_of(root, path)))
+            .collect()
+    }
+
+    /// Lets the result stand in for this work from now on, unless a file under it was written to.
+    fn remember(&self, settled: &mut Settled, scope: &Scope, inputs: Inputs) {
+        let Bench {
+            plan,
+            disturbed,
+            cache_error,
+            ..
+        } = self.bench;
+        // By time rather than content, so that an edit that was undone is noticed too. A file dated
+        // in the future has an old change time.
+        let touched = |path: &String| match plan.target.root.join(path).symlink_metadata() {
+            Ok(file) => {
+                let changed =
+                    UNIX_EPOCH + Duration::new(file.ctime() as u64, file.ctime_nsec() as u32);
+                file.is_file()
+                    && changed > plan.began
+                    && file.modified().is_ok_and(|modified| modified > plan.began)
+            }
+            Err(_) => plan.tree.get(path).is_some(),
+        };
+        if scope
+            .paths
+            .iter()
+            .chain(inputs.also_seen.keys())
+            .any(touched)
+        {
+            disturbed.store(true, Ordering::Relaxed);
+            return;
+        }
+        let key = inputs.key.clone();
+        settled.result.inputs = Some(inputs);
+        if let Some(cache) = plan
+            .cache
+            .as_ref()
+            .filter(|_| settled.result.status.is_complete())
+            && let Err(error) = cache.put(&key, settled)
+        {
+            *cache_error.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some(format!("results could not be cached: {error:#}"));
+        }
+    }
+}

@@ -1,0 +1,444 @@
+//! Reads one check file, in any of the dialects that share `.agents/checks`.
+
+use serde_yaml_ng::{Mapping, Value};
+
+use crate::model::{Check, Header, Severity};
+use crate::workspace::Globs;
+
+/// Each field's keys, the strongest first. Keys match ignoring case, `-` and `_`.
+const FIELDS: &[&[&str]] = &[
+    &["description"],
+    &["severity", "severity-default"],
+    &["model"],
+    &["agent"],
+    &["tools", "allowed-tools", "allowed_tools"],
+    &["max_turns", "turn-limit", "maxTurns"],
+    &["paths", "globs", "include"],
+    &["exclude", "ignorePaths"],
+    &["enabled"],
+    &["shard"],
+];
+
+/// Other tools' display labels. A check's name is always its file's.
+const LABELS: &[&str] = &["name", "title", "id"];
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{line}: {message}")]
+pub struct Fault {
+    pub line: usize,
+    pub message: String,
+}
+
+fn fault<T>(line: usize, message: impl Into<String>) -> Result<T, Fault> {
+    Err(Fault {
+        line,
+        message: message.into(),
+    })
+}
+
+fn fold(key: &str) -> String {
+    key.replace(['-', '_'], "").to_lowercase()
+}
+
+fn is_known(key: &str) -> bool {
+    FIELDS
+        .iter()
+        .copied()
+        .flatten()
+        .chain(LABELS)
+        .any(|known| fold(known) == fold(key))
+}
+
+/// `text` has been through [`crate::model::text::decode`]. Gives the check and its warnings.
+pub fn parse(name: &str, text: &str) -> Result<(Check, Vec<String>), Fault> {
+    let lines: Vec<&str> = text.lines().collect();
+    let first = lines
+        .iter()
+        .position(|line| !line.trim().is_empty())
+        .unwrap_or(0);
+    let mut keys = Keys {
+        entries: Mapping::new(),
+        lines: &[],
+        first_line: first + 2,
+        warnings: Vec::new(),
+    };
+    let mut body_start = first;
+    if let Some(fence) = opening_fence(&lines[first..]) {
+        let Some(length) = lines[first + 1..]
+            .iter()
+            .position(|line| line.trim_end() == fence)
+        else {
+            return fault(
+                first + 1,
+                format!("the header is never closed; end it with a line of `{fence}`"),
+            );
+        };
+        keys.lines = &lines[first + 1..][..length];
+        let parsed = if fence == "+++" {
+            read_toml(keys.lines)
+        } else {
+            read_yaml(keys.lines)
+        };
+        keys.entries = parsed.map_err(|error| Fault {
+            line: error.line + first + 1,
+            ..error
+        })?;
+        body_start = first + length + 2;
+    }
+
+    let (negated, paths): (Vec<_>, Vec<_>) = keys
+        .get("paths", globs)?
+        .unwrap_or_default()
+        .into_iter()
+        .partition(|glob| glob.starts_with('!'));
+    let mut exclude = keys.get("exclude", exclusions)?.unwrap_or_default();
+    exclude.extend(negated.iter().map(|glob| glob[1..].to_owned()));
+    let check = Check {
+        header: Header {
+            name: name.into(),
+            description: keys.get("description", scalar)?,
+            severity: keys.get("severity", severity)?,
+            model: keys.get("model", scalar)?,
+            agent: keys.get("agent", scalar)?.map(|agent| agent.to_lowercase()),
+            tools: keys.get("tools", |value| {
+                list(value, |c| c == ',' || c.is_whitespace(), ['(', ')'])
+            })?,
+            max_turns: keys.get("max_turns", turns)?,
+            paths,
+            exclude,
+        },
+        enabled: keys.get("enabled", switch)?.unwrap_or(true),
+        shard: keys.get("shard", switch)?.unwrap_or(true),
+        body: lines[body_start..]
+            .join("\n")
+            .trim_matches('\n')
+            .trim_end()
+            .to_owned(),
+    };
+    if check.body.is_empty() {
+        return fault(
+            body_start.max(1),
+            "the check is empty; write the standard in its body",
+        );
+    }
+    let unknown: Vec<_> = keys
+        .names()
+        .filter(|key| !is_known(key))
+        .map(|key| format!("`{key}`"))
+        .collect();
+    if !unknown.is_empty() {
+        keys.warnings
+            .push(format!("unknown keys are ignored: {}", unknown.join(", ")));
+    }
+    Ok((check, keys.warnings))
+}
+
+/// A first `---` may also be a horizontal rule.
+fn opening_fence<'a>(lines: &[&'a str]) -> Option<&'a str> {
+    let fence = lines.first()?.trim_end();
+    let next = lines[1..]
+        .iter()
+        .map(|line| line.trim_end())
+        .find(|line| !line.is_empty() && !line.trim_start().starts_with('#'));
+    let is_key = |line: &str| {
+        let word = line
+            .trim_start()
+            .split_once(':')
+            .map_or("", |(word, _)| word.trim_end().trim_matches(['"', '\'']));
+        word.chars()
+            .all(|c| c.is_alphanumeric() || "-_".contains(c))
+            && (word.starts_with(char::is_lowercase) || is_known(word))
+    };
+    (fence == "+++" || fence == "---" && next.is_some_and(|line| line == "---" || is_key(line)))
+        .then_some(fence)
+}
+
+fn read_toml(lines: &[&str]) -> Result<Mapping, Fault> {
+    let text = lines.join("\n");
+    toml::from_str(&text).or_else(|error| {
+        let before = error
+            .span()
+            .and_then(|span| text.get(..span.start))
+            .unwrap_or_default();
+        fault(
+            before.matches('\n').count() + 1,
+            format!("the header is not valid TOML: {}", error.message()),
+        )
+    })
+}
+
+fn read_yaml(lines: &[&str]) -> Result<Mapping, Fault> {
+    let rescued = || {
+        lines
+            .iter()
+            .map(|line| rescue(line))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    match serde_yaml_ng::from_str(&lines.join("\n"))
+        .or_else(|_| serde_yaml_ng::from_str(&rescued()))
+    {
+        Ok(Value::Mapping(entries)) => Ok(entries),
+        Ok(Value::Null) => Ok(Mapping::new()),
+        Ok(_) => fault(1, "the header is not a list of `key: value` lines"),
+        Err(error) => {
+            let message = error.to_string();
+            // Its own positions count from the header's start, not the file's.
+            let message = message.split(" at line ").next().unwrap_or_default();
+            let repeated = message
+                .strip_prefix("duplicate entry with key ")
+                .map(|key| format!("{}:", key.trim_matches('"')));
+            let line = match repeated {
+                Some(key) => lines
+                    .iter()
+                    .rposition(|line| line.starts_with(&key))
+                    .map(|index| index + 1),
+                None => error.location().map(|place| place.line()),
+            };
+            fault(
+                line.unwrap_or(1).min(lines.len()),
+                format!("the header is not valid YAML: {message}"),
+            )
+        }
+    }
+}
+
+/// Quotes the value of a line that is no YAML by itself, such as `paths: **/*.rs`.
+fn rescue(line: &str) -> String {
+    let content = line.trim_start();
+    let value = content
+        .strip_prefix("- ")
+        .or_else(|| Some(content.split_once(": ")?.1))
+        .map(str::trim_start);
+    match value {
+        Some(value)
+            if !value.starts_with(['[', '"', '\''])
+                && serde_yaml_ng::from_str::<Value>(content).is_err() =>
+        {
+            format!(
+                "{}'{}'",
+                &line[..line.len() - value.len()],
+                value.trim_end().replace('\'', "''")
+            )
+        }
+        _ => line.to_owned(),
+    }
+}
+
+struct Keys<'a> {
+    entries: Mapping,
+    lines: &'a [&'a str],
+    first_line: usize,
+    warnings: Vec<String>,
+}
+
+impl Keys<'_> {
+    fn names(&self) -> impl Iterator<Item = String> {
+        self.entries
+            .keys()
+            .map(|key| scalar(key).unwrap_or_default())
+    }
+
+    fn line_of(&self, key: &str) -> usize {
+        self.first_line
+            + self
+                .lines
+                .iter()
+                .position(|line| line.trim_start_matches([' ', '"', '\'']).starts_with(key))
+                .unwrap_or(0)
+    }
+
+    fn get<T>(
+        &mut self,
+        field: &str,
+        read: impl Fn(&Value) -> Result<T, String>,
+    ) -> Result<Option<T>, Fault> {
+        let spellings = FIELDS
+            .iter()
+            .find(|keys| keys[0] == field)
+            .expect("a listed field");
+        let rank = |key: &str| {
+            spellings
+                .iter()
+                .position(|known| *known == key)
+                .or(spellings.iter().position(|known| fold(known) == fold(key)))
+        };
+        let is_given = |value: &Value| {
+            !matches!(value, Value::Null)
+                && !matches!(value, Value::String(text) if text.trim().is_empty())
+        };
+        let given = self
+            .names()
+            .zip(self.entries.values())
+            .filter(|(_, value)| is_given(value));
+        let mut given: Vec<_> = given
+            .filter_map(|(key, value)| Some((rank(&key)?, key, value)))
+            .collect();
+        given.sort_by_key(|(rank, ..)| *rank);
+        if let Some([(_, first, _), (_, second, _)]) =
+            given.windows(2).find(|pair| pair[0].0 == pair[1].0)
+        {
+            return fault(
+                self.line_of(second),
+                format!("`{second}` repeats the key `{first}`"),
+            );
+        }
+        let Some(((_, key, value), weaker)) = given.split_first() else {
+            return Ok(None);
+        };
+        self.warnings.extend(
+            weaker
+                .iter()
+                .map(|(_, other, _)| format!("`{other}` is ignored, since `{key}` is given")),
+        );
+        read(value)
+            .map(Some)
+            .or_else(|problem| fault(self.line_of(key), format!("`{key}` {problem}")))
+    }
+}
+
+fn scalar(value: &Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text.trim().to_owned()),
+        Value::Number(number) => Ok(number.to_string()),
+        Value::Bool(flag) => Ok(flag.to_string()),
+        Value::Tagged(_) => Err("has a value that starts with `!`; put it in quotes".into()),
+        _ => Err("must be text; put it in quotes".into()),
+    }
+}
+
+fn severity(value: &Value) -> Result<Severity, String> {
+    let word = scalar(value)?;
+    Severity::from_word(&word)
+        .ok_or_else(|| format!("is `{word}`; use `low`, `medium`, `high` or `critical`"))
+}
+
+fn turns(value: &Value) -> Result<u32, String> {
+    let text = scalar(value)?;
+    let whole = text
+        .strip_suffix(".0")
+        .filter(|_| value.is_number())
+        .unwrap_or(&text);
+    whole
+        .parse()
+        .ok()
+        .filter(|turns| *turns >= 1)
+        .ok_or_else(|| format!("is `{text}`; use a whole number of at least 1"))
+}
+
+fn switch(value: &Value) -> Result<bool, String> {
+    match scalar(value)?.to_lowercase().as_str() {
+        "true" | "yes" | "on" => Ok(true),
+        "false" | "no" | "off" => Ok(false),
+        other => Err(format!("is `{other}`; use `true` or `false`")),
+    }
+}
+
+/// A list as it is, or one text cut at each separator outside the brackets.
+fn list(
+    value: &Value,
+    separates: fn(char) -> bool,
+    [open, close]: [char; 2],
+) -> Result<Vec<String>, String> {
+    let mut items = match value {
+        Value::Sequence(items) => items
+            .iter()
+            .filter(|item| !matches!(item, Value::Null))
+            .map(scalar)
+            .collect::<Result<Vec<_>, _>>()?,
+        _ => {
+            let mut depth = 0;
+            let at_separator = |c| {
+                depth += i32::from(c == open) - i32::from(c == close);
+                depth <= 0 && separates(c)
+            };
+            scalar(value)?
+                .split(at_separator)
+                .map(|item| item.trim().to_owned())
+                .collect()
+        }
+    };
+    items.retain(|item| !item.is_empty());
+    Ok(items)
+}
+
+fn globs(value: &Value) -> Result<Vec<String>, String> {
+    let tidy = |glob: String| {
+        let (mark, pattern) = glob.split_at(usize::from(glob.starts_with('!')));
+        Globs::new([pattern]).map_err(|error| format!("is unusable: {error}"))?;
+        let bare = pattern.trim_start_matches("./");
+        Ok(format!(
+            "{mark}{}",
+            if bare.is_empty() { "**" } else { bare }
+        ))
+    };
+    list(value, |c| c == ',', ['{', '}'])?
+        .into_iter()
+        .map(tidy)
+        .collect()
+}
+
+fn exclusions(value: &Value) -> Result<Vec<String>, String> {
+    let patterns = globs(value)?;
+    match patterns.iter().find(|glob| glob.starts_with('!')) {
+        Some(glob) => Err(format!(
+            "holds `{glob}`, but an exclusion cannot be undone; narrow the other patterns"
+        )),
+        None => Ok(patterns),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_fault_names_its_line_in_the_file() {
+        for (text, line, words) in [
+            ("\n---\nmodel: a\nseverity: huge\n---\nx", 4, "`huge`"),
+            ("---\nmodel: a\nx", 1, "never closed"),
+            ("---\nmodel: a\nmodel: b\n---\nx", 3, "duplicate"),
+            ("---\nmodel: a\nModel: b\n---\nx", 3, "repeats"),
+            ("---\nmodel: a\npaths:\n  - !vendor/**\n---\nx", 3, "quotes"),
+            ("+++\nmodel = 'a'\npaths = [\n+++\nx", 3, "TOML"),
+            ("---\nmax_turns: 2.5\n---\nx", 2, "whole number"),
+            ("---\nmodel: a\n---\n \n", 3, "empty"),
+        ] {
+            let fault = parse("n", text).unwrap_err();
+            assert!(
+                fault.line == line && fault.message.contains(words),
+                "{text:?}: {fault}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_stronger_key_wins_whatever_the_order() {
+        let (check, warnings) =
+            parse("n", "---\nmaxTurns: 3\nturn-limit: 2\ntags: [a]\n---\nx").unwrap();
+        assert_eq!(check.header.max_turns, Some(2));
+        assert_eq!(
+            warnings,
+            [
+                "`maxTurns` is ignored, since `turn-limit` is given",
+                "unknown keys are ignored: `tags`"
+            ]
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_header_gives_a_body_or_a_line_of_the_file(
+            lines in prop::collection::vec(r#"(---|\+\+\+|(paths|tools|severity|é|-)(:| =)? [ -~é]{0,8}|)"#, 0..7)
+        ) {
+            match parse("n", &lines.join("\n")) {
+                Ok((check, _)) => prop_assert!(!check.body.trim().is_empty()),
+                Err(fault) => prop_assert!((1..=lines.len().max(1)).contains(&fault.line), "{}", fault),
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The rules that judge a target, its config and checks, from the revision that is trusted with them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Request;
+use super::load::{self, CheckFile, Source};
+use crate::model::{Environment, hinted};
+use crate::workspace::config::{self, Settings};
+use crate::workspace::{Base, Revision, Target, Tree};
+
+/// Every check of the working tree, as `doublecheck checks` lists them.
+pub fn list_checks(
+    target: &Path,
+    directories: &[PathBuf],
+    env: &Environment,
+) -> Result<Vec<CheckFile>> {
+    let target = Target::open(target, env)?;
+    let tree = Tree::read(&target, |_| false)?;
+    Source {
+        target: &target,
+        revision: Revision::Working,
+        tree: &tree,
+        directories,
+    }
+    .load()
+}
+
+pub struct Rules<'a> {
+    pub target: &'a Target,
+    /// The merge-base, unless the working tree is to be believed.
+    pub base: Option<&'a Base>,
+}
+
+impl Rules<'_> {
+    fn revision(&self) -> Revision<'_> {
+        self.base.map_or(Revision::Working, Revision::Base)
+    }
+
+    pub fn settings(
+        &self,
+        flags: &Settings,
+        env: &Environment,
+        warnings: &mut Vec<String>,
+    ) -> Result<Settings> {
+        let user = Settings::of_user(env)?;
+        let path = self.target.root.join(config::FILE_NAME);
+        let read = || {
+            let real = self.revision().resolve(&path, &self.target.root)?;
+            // An error quotes the line at fault, which must not be one of a secret file.
+            ensure!(
+                real.extension()
+                    .is_some_and(|extension| extension == "toml"),
+                "it is a symbolic link to something that is not TOML"
+            );
+            Settings::parse(
+                &self
+                    .revision()
+                    .read_text(&real, config::MAX_BYTES)?
+                    .unwrap_or_default(),
+            )
+        };
+        let place = if self.base.is_some() {
+            " at the merge-base"
+        } else {
+            ""
+        };
+        let theirs = read().with_context(|| format!("cannot use `{}`{place}", path.display()))?;
+        let (theirs, dropped) = theirs.confined_by(&flags.clone().over(user.clone()));
+        let ignored = |key| {
+            format!(
+                "{} in the target may not set `{key}` so, and that is ignored; use a flag or your own config",
+                config::FILE_NAME
+            )
+        };
+        warnings.extend(dropped.into_iter().map(ignored));
+        Ok(flags.clone().over(theirs.over(user)))
+    }
+
+    /// The selected checks, and the paths of all.
+    pub fn checks(
+        &self,
+        request: &Request,
+        tree: &Tree,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Vec<CheckFile>, Vec<PathBuf>)> {
+        let working = Source {
+            target: self.target,
+            revision: Revision::Working,
+            tree,
+            directories: &request.checks_dirs,
+        };
+        let files = match self.base {
+            None => working.load()?,
+            Some(base) => {
+                let files = Source {
+                    revision: self.revision(),
+                    tree: &base.tree(),
+                    ..working
+                }
+                .load()?;
+                // The working tree's checks are read only to say how they differ.
+                compare(
+                    &files,
+                    &working.load().unwrap_or_default(),
+                    &request.checks,
+                    warnings,
+                )?;
+                files
+            }
+        };
+        let paths = files.iter().map(|file| file.path.clone()).collect();
+        Ok((load::select(files, &request.checks)?, paths))
+    }
+}
+
+fn compare(
+    at_base: &[CheckFile],
+    working: &[CheckFile],
+    named: &[String],
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    for file in working
+        .iter()
+        .filter(|file| at_base.iter().all(|old| old.id() != file.id()))
+    {
+        let message = format!("the check `{}` is not at the merge-base", file.id());
+        if named
+            .iter()
+            .any(|name| file.answers_to(name) && !at_base.iter().any(|old| old.answers_to(name)))
+        {
+            bail!(hinted(
+                message,
+                "merge it first, or pass `--checks-from-head`"
+            ));
+        }
+        warnings.push(format!(
+            "{message}, and does not run; `--checks-from-head` runs it"
+        ));
+    }
+    for old in at_base.iter().filter(|old| {
+        !working
+            .iter()
+            .any(|file| file.id() == old.id() && file.check == old.check)
+    }) {
+        warnings.push(format!(
+            "the change edits or removes the check `{}`; the merge-base's version is used",
+            old.id()
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! A run's directory.
+
+use std::collections::HashMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::model::{CheckResult, Run, hinted};
+use crate::workspace::files;
+
+const RUN_FILE: &str = "run.json";
+/// One finished check a line, in the form of `run.json`. It is there only until that is complete.
+const JOURNAL_FILE: &str = ".journal.jsonl";
+const MAX_RUN_BYTES: u64 = 512 << 20;
+
+pub struct RunDir {
+    pub path: PathBuf,
+    /// Held for as long as this process may write here.
+    _lock: File,
+}
+
+/// Reads a `run.json`, or a run directory's. A run that was killed has the checks that it finished.
+pub fn read_run(path: &Path) -> Result<Run> {
+    let file = if path.is_dir() {
+        path.join(RUN_FILE)
+    } else {
+        path.to_owned()
+    };
+    let read = || {
+        let text = files::decode(&files::read_limited(File::open(&file)?, MAX_RUN_BYTES)?)?;
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            schema: u32,
+        }
+        let Versioned { schema } = serde_json::from_str(&text)?;
+        ensure!(
+            schema == Run::SCHEMA,
+            "it has schema {schema}, and this doublecheck reads {}",
+            Run::SCHEMA
+        );
+        let mut run: Run = serde_json::from_str(&text)?;
+        let journal = files::if_present(files::read(
+            &file.with_file_name(JOURNAL_FILE),
+            MAX_RUN_BYTES,
+        ))?;
+        let journal = journal
+            .filter(|_| file.ends_with(RUN_FILE))
+            .unwrap_or_default();
+        // A torn line is a check that did not finish.
+        let finished = journal
+            .split(|byte| *byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<CheckResult>(line).ok());
+        let mut finished: HashMap<_, _> = finished
+            .map(|result| (result.name.clone(), result))
+            .collect();
+        for check in &mut run.checks {
+            if let Some(result) = finished.remove(&check.name) {
+                *check = result;
+            }
+        }
+        Ok(run)
+    };
+    read().map_err(|error: anyhow::Error| {
+        hinted(
+            format!("`{}` is not a doublecheck run: {error:#}", file.display()),
+            "name the `run.json` of an earlier run, or its directory",
+        )
+    })
+}
+
+/// The run directories in `output`, the newest first.
+pub fn runs_in(output: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(output).into_iter().flatten().flatten();
+    let mut runs: Vec<_> = entries
+        .filter(|entry| Run::is_name(&entry.file_name().to_string_lossy()))
+        .map(|entry| entry.path())
+        .collect();
+    runs.sort_by(|a, b| b.cmp(a));
+    runs
+}
+
+impl RunDir {
+    /// Named for `start` in local time. A second run in one second gets a suffix, which sorts later.
+    pub fn create(output: &Path, start: &jiff::ZonedDateTime) -> Result<Self> {
+        let create = || {
+            fs::create_dir_all(output)?;
+            let stamp = start.strftime("%Y-%m-%d-%H%M%S");
+            for rank in 1..1000 {
+                let path = output.join(if rank == 1 {
+                    stamp.to_string()
+                } else {
+                    format!("{stamp}-{rank:03}")
+                });
+                match fs::create_dir(&path) {
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                    made => return made.map(|()| path),
+                }
+            }
+            Err(ErrorKind::AlreadyExists.into())
+        };
+        let path = create().map_err(|error: std::io::Error| {
+            hinted(
+                format!(
+                    "cannot create a run directory in `{}`: {error}",
+                    output.display()
+                ),
+                "name another place with `--output`",
+            )
+        })?;
+        Self::open(&path)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let lock = File::open(path).with_context(|| format!("cannot open `{}`", path.display()))?;
+        // Any other error is a file system without locks, on which a run must still work.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!(hinted(
+                format!("the run in `{}` is still going", path.display()),
+                "wait for it to end, or stop it"
+            ));
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            _lock: lock,
+        })
+    }
+
+    pub fn name(&self) -> String {
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    }
+
+    pub fn stream_file(&self, check: &str) -> PathBuf {
+        self.path.join(format!("{check}.stream.jsonl"))
+    }
+
+    /// Gives the report's path inside the directory.
+    pub fn write_report(&self, check: &str, report: &[u8]) -> Result<String> {
+        let name = format!("{check}.md");
+        files::write_atomic(&self.path.join(&name), report)?;
+        Ok(name)
+    }
+
+    pub fn has_report(directory: &Path, check: &str) -> bool {
+        directory.join(format!("{check}.md")).is_file()
+    }
+
+    /// Records a finished check at once. Rewriting `run.json` each time would cost its whole size.
+    pub fn journal(&self, result: &CheckResult) -> Result<()> {
+        let append = || {
+            let line = format!("\n{}\n", serde_json::to_string(result)?);
+            File::options()
+                .create(true)
+                .append(true)
+                .open(self.path.join(JOURNAL_FILE))?
+                .write_all(line.as_bytes())
+        };
+        append().with_context(|| format!("cannot write in `{}`", self.path.display()))
+    }
+
+    /// `run` must hold all that the journal does, which then goes.
+    pub fn write_run(&self, run: &Run) -> Result<()> {
+        files::write_atomic(&self.path.join(RUN_FILE), &run.to_json())?;
+        files::if_present(fs::remove_file(self.path.join(JOURNAL_FILE)))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! `doublecheck checks`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::args::{ChecksArgs, Format};
+use super::{print, print_json, warn};
+use crate::check;
+use crate::model::text::{one_line, printable};
+use crate::model::{Environment, Exit};
+
+pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
+    let files = check::list_checks(&args.target, &args.checks_dir, env)?;
+    files
+        .iter()
+        .flat_map(|file| &file.warnings)
+        .for_each(|warning| warn(warning));
+    match args.format {
+        Format::Json => {
+            let records = files.iter().map(|file| {
+                let mut record = match &file.check {
+                    Ok(check) => json!(check.header),
+                    Err(error) => json!({"name": file.name, "error": error}),
+                };
+                if !file.folder.is_empty() {
+                    record["id"] = file.id().into();
+                }
+                record
+            });
+            print_json(&records.collect::<Vec<_>>())?;
+        }
+        Format::Text => {
+            let width = files
+                .iter()
+                .map(|file| file.id().chars().count())
+                .max()
+                .unwrap_or(0);
+            for file in &files {
+                let about = match &file.check {
+                    Ok(check) => {
+                        let severity = if check.enabled {
+                            check.header.severity.unwrap_or_default().to_string()
+                        } else {
+                            "disabled".into()
+                        };
+                        let summary = check
+                            .header
+                            .description
+                            .as_deref()
+                            .unwrap_or(check.body.trim_start_matches('#'));
+                        format!("{severity:8}  {}", one_line(summary, 80))
+                    }
+                    Err(error) => format!("{:8}  {error}", "broken"),
+                };
+                print(
+                    format!("{}\n", printable(&format!("{:width$}  {about}", file.id())))
+                        .as_bytes(),
+                )?;
+            }
+        }
+    }
+    Ok(if files.iter().all(|file| file.check.is_ok()) {
+        Exit::Success
+    } else {
+        Exit::Error
+    })
+}

@@ -1,0 +1,202 @@
+//! What differs between the merge-base and the working tree, committed or not.
+//!
+//! It compares content itself. `git diff` leaves out untracked files, and a change can blind it with
+//! one line in `.gitattributes`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use similar::{DiffTag, TextDiff};
+
+use super::git::records;
+use super::{Base, Entry, Kind, Target, Tree};
+
+/// By each file's present path, or by its last one if it was deleted.
+pub struct Change(pub BTreeMap<String, ChangedFile>);
+
+pub struct ChangedFile {
+    pub old: Option<Entry>,
+    pub new: Option<Entry>,
+    /// Empty for what is absent, binary or a link.
+    pub old_text: String,
+    pub new_text: String,
+    /// Indexes of lines in `new_text`, ascending.
+    pub added: Vec<usize>,
+    /// Indexes of lines in `old_text`, ascending, each with the index in `new_text` that it stood before.
+    pub deleted: Vec<(usize, usize)>,
+    /// The hunks, in unified form.
+    hunks: String,
+}
+
+impl Change {
+    /// `leave_out` is what `tree` was read with.
+    pub fn between(
+        base: &Base,
+        target: &Target,
+        tree: &Tree,
+        leave_out: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        let before = base.tree();
+        let gone = before
+            .entries()
+            .iter()
+            .filter(|old| tree.get(&old.path).is_none() && !leave_out(&old.path));
+        let mut gone: BTreeMap<&str, &Entry> = gone.map(|old| (old.path.as_str(), old)).collect();
+        let same_content: HashMap<&str, &str> = gone
+            .values()
+            .map(|old| (old.id.as_str(), old.path.as_str()))
+            .collect();
+        let renames = if gone.is_empty() {
+            HashMap::new()
+        } else {
+            renames(base)?
+        };
+
+        let mut pairs = Vec::new();
+        for new in tree.entries() {
+            match before.get(&new.path) {
+                Some(old) if old == new => {}
+                Some(old) => pairs.push((Some(old), Some(new))),
+                None => {
+                    let former = renames
+                        .get(&new.path)
+                        .map(String::as_str)
+                        .or(same_content.get(new.id.as_str()).copied());
+                    pairs.push((former.and_then(|path| gone.remove(path)), Some(new)));
+                }
+            }
+        }
+        pairs.extend(gone.into_values().map(|old| (Some(old), None)));
+
+        let files = pairs
+            .into_par_iter()
+            .map(|(old, new)| ChangedFile::read(base, target, old, new));
+        let files: Vec<_> = files.collect::<Result<_>>()?;
+        // Where git converts line ends, an untouched file differs from its blob in nothing else.
+        let real = |file: &ChangedFile| {
+            file.letter() != 'M' || !file.hunks.is_empty() || file.new_text.is_empty()
+        };
+        Ok(Self(
+            files
+                .into_iter()
+                .filter(real)
+                .map(|file| (file.path().to_owned(), file))
+                .collect(),
+        ))
+    }
+}
+
+/// New path to old, for files that git tracks.
+fn renames(base: &Base) -> Result<HashMap<String, String>> {
+    let listing = base.git.run([
+        "diff-index",
+        "-z",
+        "--name-status",
+        "--find-renames",
+        "--diff-filter=R",
+        "--relative",
+        &base.commit,
+        "--",
+    ])?;
+    let fields: Vec<_> = records(&listing)
+        .map(|field| String::from_utf8_lossy(field).into_owned())
+        .collect();
+    Ok(fields
+        .as_chunks()
+        .0
+        .iter()
+        .map(|[_, old, new]| (new.clone(), old.clone()))
+        .collect())
+}
+
+impl ChangedFile {
+    fn read(
+        base: &Base,
+        target: &Target,
+        old: Option<&Entry>,
+        new: Option<&Entry>,
+    ) -> Result<Self> {
+        let is_file = |entry: &&Entry| entry.kind != Kind::Link;
+        let old_text = old
+            .filter(is_file)
+            .map(|old| base.read_text(old))
+            .transpose()?
+            .flatten()
+            .unwrap_or_default();
+        // One that cannot be read is still listed, and counts as unseen.
+        let new_text = new
+            .filter(is_file)
+            .and_then(|new| target.read_text(&new.path).ok()?)
+            .unwrap_or_default();
+        let (mut added, mut deleted) = (Vec::new(), Vec::new());
+        let hunks = {
+            // Lines end at line feeds alone, as everywhere else; the library would also cut at a CR.
+            let [old_lines, new_lines] =
+                [&old_text, &new_text].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+            let diff = TextDiff::configure()
+                .newline_terminated(true)
+                .timeout(Duration::from_secs(5))
+                .diff_slices(&old_lines, &new_lines);
+            for (_, before, after) in diff
+                .ops()
+                .iter()
+                .map(|op| op.as_tag_tuple())
+                .filter(|(tag, ..)| *tag != DiffTag::Equal)
+            {
+                deleted.extend(before.map(|line| (line, after.start)));
+                added.extend(after);
+            }
+            diff.unified_diff().to_string()
+        };
+        Ok(Self {
+            old: old.cloned(),
+            new: new.cloned(),
+            old_text,
+            new_text,
+            added,
+            deleted,
+            hunks,
+        })
+    }
+
+    pub fn path(&self) -> &str {
+        self.new
+            .as_ref()
+            .or(self.old.as_ref())
+            .map_or("", |entry| &entry.path)
+    }
+
+    /// The path before a rename.
+    pub fn former_path(&self) -> Option<&str> {
+        self.old
+            .as_ref()
+            .map(|old| old.path.as_str())
+            .filter(|old| *old != self.path())
+    }
+
+    /// As git writes it: `A`, `M`, `D` or `R`.
+    pub fn letter(&self) -> char {
+        match (&self.old, &self.new) {
+            (None, _) => 'A',
+            (_, None) => 'D',
+            _ if self.former_path().is_some() => 'R',
+            _ => 'M',
+        }
+    }
+
+    pub fn patch(&self) -> String {
+        let name = |side: &str, entry: &Option<Entry>| {
+            entry
+                .as_ref()
+                .map_or("/dev/null".into(), |entry| format!("{side}/{}", entry.path))
+        };
+        format!(
+            "--- {}\n+++ {}\n{}",
+            name("a", &self.old),
+            name("b", &self.new),
+            self.hunks
+        )
+    }
+}

@@ -1,0 +1,130 @@
+//! Reads the rules of a run, its checks and config, from the working tree or from the merge-base.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+
+use super::{Base, Kind, files};
+
+const MAX_LINKS: usize = 40;
+
+/// Paths are absolute. At the merge-base, one outside the repository is still read from disk.
+#[derive(Clone, Copy)]
+pub enum Revision<'a> {
+    Working,
+    Base(&'a Base),
+}
+
+impl<'a> Revision<'a> {
+    /// The commit that holds this path, and the path in it.
+    fn committed(self, path: &Path) -> Option<(&'a Base, String)> {
+        let Self::Base(base) = self else { return None };
+        Some((
+            base,
+            path.strip_prefix(&base.git.repository().root)
+                .ok()?
+                .to_string_lossy()
+                .into_owned(),
+        ))
+    }
+
+    fn read_link(self, path: &Path) -> Result<Option<PathBuf>> {
+        let Some((base, inside)) = self.committed(path) else {
+            return Ok(fs::read_link(path).ok());
+        };
+        let Some(link) = base
+            .files
+            .get(&inside)
+            .filter(|entry| entry.kind == Kind::Link)
+        else {
+            return Ok(None);
+        };
+        let end = base
+            .git
+            .read_blob(&link.id, 4096)?
+            .context("a link is too long")?;
+        Ok(Some(String::from_utf8_lossy(&end).into_owned().into()))
+    }
+
+    /// The path with every link followed. A link that lies under `fence` must also end under it.
+    pub fn resolve(self, path: &Path, fence: &Path) -> Result<PathBuf> {
+        self.follow(PathBuf::new(), path, fence, &mut 0)
+    }
+
+    fn follow(
+        self,
+        mut resolved: PathBuf,
+        path: &Path,
+        fence: &Path,
+        links: &mut usize,
+    ) -> Result<PathBuf> {
+        for part in path.components() {
+            if part == Component::ParentDir {
+                resolved.pop();
+                continue;
+            }
+            let next = resolved.join(part);
+            resolved = match self.read_link(&next)? {
+                None => next,
+                Some(end) => {
+                    *links += 1;
+                    ensure!(
+                        *links <= MAX_LINKS,
+                        "`{}` is a loop of symbolic links",
+                        next.display()
+                    );
+                    let end = self.follow(resolved, &end, fence, links)?;
+                    if next.starts_with(fence) && !end.starts_with(fence) {
+                        bail!(
+                            "`{}` is a symbolic link that leads out of the target",
+                            next.display()
+                        );
+                    }
+                    end
+                }
+            };
+        }
+        Ok(resolved)
+    }
+
+    /// The names in a resolved directory, or `None` if there is no such directory.
+    pub fn list(self, directory: &Path) -> Result<Option<BTreeSet<OsString>>> {
+        let Some((base, inside)) = self.committed(directory) else {
+            let names = || {
+                fs::read_dir(directory)?
+                    .map(|entry| Ok(entry?.file_name()))
+                    .collect()
+            };
+            return files::if_present(names())
+                .with_context(|| format!("cannot list `{}`", directory.display()));
+        };
+        let below = base.files.below(&inside);
+        let name = |path: &str| {
+            path[inside.len()..]
+                .trim_start_matches('/')
+                .split('/')
+                .next()
+                .map(OsString::from)
+        };
+        Ok((!below.is_empty())
+            .then(|| below.iter().filter_map(|entry| name(&entry.path)).collect()))
+    }
+
+    /// The text of a resolved file, or `None` if there is no such file.
+    pub fn read_text(self, file: &Path, limit: u64) -> Result<Option<String>> {
+        let Some((base, inside)) = self.committed(file) else {
+            return Ok(files::if_present(files::read_text(file, limit))?);
+        };
+        let Some(entry) = base.files.get(&inside) else {
+            return Ok(None);
+        };
+        let bytes = base.git.read_blob(&entry.id, limit)?;
+        Ok(Some(files::decode(&bytes.with_context(|| {
+            format!("larger than the limit of {}", ByteSize(limit))
+        })?)?))
+    }
+}
