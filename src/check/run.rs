@@ -71,19 +71,17 @@ pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Resul
     let needs_agents = origins
         .iter()
         .any(|origin| matches!(origin, Origin::Agents(_)));
-    if needs_agents {
-        runner.probe(plan.agent.kind).await?;
-    }
     let run_dir = match &plan.resumed {
         Some((directory, _)) => RunDir::open(directory)?,
         None => RunDir::create(&plan.output, &start)?,
     };
     let mut run = unfinished(plan, &origins, run_dir.name());
-    let mut view = View::default();
+    let mut view = Arc::default();
     if needs_agents {
-        // After the directory is made, so that it is hidden too. It is removed only if empty.
-        view = View::of(&plan.target, &plan.tree, &plan.omitted.secrets, &plan.env)
-            .inspect_err(|_| drop(std::fs::remove_dir(&run_dir.path)))?;
+        // After the directory is made, so that it is hidden too.
+        view = open_sandboxes(plan, runner)
+            .await
+            .inspect_err(|_| run_dir.discard())?;
         // What a reader finds if this process is killed.
         run_dir.write_run(&run)?;
     }
@@ -92,7 +90,7 @@ pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Resul
     let bench = Bench {
         plan,
         runner,
-        view: Arc::new(view),
+        view,
         run_dir: &run_dir,
         disturbed: false.into(),
         cache_error: None.into(),
@@ -109,6 +107,7 @@ pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Resul
         run.checks[index] = result;
     }
     drop(settling);
+    runner.wind_down().await;
 
     run.stopped = runner.brake.reason();
     let reread = || Tree::read(&plan.target, |path| plan.omitted.holds(path));
@@ -128,6 +127,17 @@ pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Resul
         .for_each(|cache| cache.close(!run.tree_changed));
     run_dir.write_run(&run)?;
     Ok((run, run_dir))
+}
+
+async fn open_sandboxes(plan: &Plan, runner: &Runner) -> Result<Arc<View>> {
+    let view = Arc::new(View::of(
+        &plan.target,
+        &plan.tree,
+        &plan.omitted.secrets,
+        &plan.env,
+    )?);
+    runner.warm_up(plan.agent.kind, view.clone()).await?;
+    Ok(view)
 }
 
 fn unfinished(plan: &Plan, origins: &[Origin], name: String) -> Run {

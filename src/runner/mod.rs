@@ -12,14 +12,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use doublecheck_guest::wire::Limits;
-use tokio::sync::{Semaphore, SemaphorePermit, watch};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit, watch};
 
 pub use self::event::{Event, Events};
 pub use self::job::{Failure, Files, Job, Outcome, ReadyAgent, Repair};
 use self::link::Link;
 use crate::broker::{Budget, Egress};
 use crate::model::{AgentKind, Stop};
-use crate::sandbox::{Backend, Spec};
+use crate::sandbox::{Backend, Spec, View};
 use crate::workspace::config::Settings;
 
 const MAX_TASKS: u64 = 512;
@@ -55,6 +55,7 @@ pub struct Runner {
     timeout: Duration,
     limits: Limits,
     slots: Semaphore,
+    spare: Mutex<Option<(Spec, Link)>>,
     pub brake: Brake,
     pub events: Events,
 }
@@ -86,22 +87,42 @@ impl Runner {
                 lifetime: settings.timeout() + Duration::from_secs(60),
             },
             slots: Semaphore::new(settings.parallel().get() as usize),
+            spare: Mutex::default(),
             brake,
             events,
         })
     }
 
-    /// Starts an empty sandbox and ends it, so that one that cannot start is one error up front.
-    pub async fn probe(&self, agent: AgentKind) -> Result<()> {
-        let spec = Spec {
-            agent,
-            view: Arc::default(),
+    /// Starts the first sandbox ahead of its job, so that one that cannot start is one error up front.
+    pub async fn warm_up(&self, agent: AgentKind, view: Arc<View>) -> Result<()> {
+        let spec = Spec { agent, view };
+        let link = tokio::select! {
+            link = Link::open(&*self.backend, &spec) => link,
+            () = self.brake.interrupted() => return Ok(()),
         };
-        let link = Link::open(&*self.backend, &spec).await;
-        link.with_context(|| format!("the {} sandbox cannot start", self.backend.kind()))?
-            .close()
-            .await;
+        let link =
+            link.with_context(|| format!("the {} sandbox cannot start", self.backend.kind()))?;
+        *self.spare.lock().await = Some((spec, link));
         Ok(())
+    }
+
+    /// Ends that sandbox, if no job took it.
+    pub async fn wind_down(&self) {
+        let spare = self.spare.lock().await.take();
+        if let Some((_, link)) = spare {
+            link.close().await;
+        }
+    }
+
+    async fn sandbox(&self, spec: &Spec) -> Result<Link> {
+        let fits = |(spare, _): &mut (Spec, Link)| {
+            spare.agent == spec.agent && Arc::ptr_eq(&spare.view, &spec.view)
+        };
+        let spare = self.spare.lock().await.take_if(fits);
+        match spare {
+            Some((_, link)) => Ok(link),
+            None => Link::open(&*self.backend, spec).await,
+        }
     }
 
     /// Waits for room, first come first served. A run that has been stopped gives none.

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::job::{Files, Witness};
-use super::link::{Channels, Link};
+use super::link::Channels;
 use super::output::{self, Output};
 use super::{Event, Events, Failure, Job, Outcome, Runner};
 use crate::agent::{PROMPT_FILE, Surroundings, Task};
@@ -125,7 +125,7 @@ impl JobRun<'_> {
             view: job.view.clone(),
         };
         let mut link = tokio::select! {
-            link = Link::open(&*runner.backend, &spec) => link.map_err(|error| Failure::Sandbox(Hinted::flatten(&error)))?,
+            link = runner.sandbox(&spec) => link.map_err(|error| Failure::Sandbox(Hinted::flatten(&error)))?,
             () = runner.brake.interrupted() => return Err(Failure::Stopped(Stop::Interrupted)),
         };
         let deadline = Instant::now() + runner.timeout;

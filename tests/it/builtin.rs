@@ -333,7 +333,7 @@ fn a_cut_stream_is_asked_for_again_but_not_for_ever() {
         expect_clean(&env);
 
         env.model.script(|_| Reply::say("Done.").cut());
-        env.check_with(agent, &[]).expect_code(2);
+        env.check_with(agent, &["--no-cache"]).expect_code(2);
         expect_failure(&env, "no whole reply in 3 tries");
     }
 }

@@ -75,22 +75,17 @@ fn checks_directories_are_merged_and_sorted() {
 }
 
 #[test]
-fn only_lower_case_markdown_files_are_checks() {
+fn only_markdown_files_are_checks() {
     let env = echoing();
-    for file in [
-        "notes.txt",
-        "LOUD.MD",
-        "README.md",
-        ".hidden.md",
-        "errors.md.bak",
-    ] {
+    for file in ["notes.txt", "README.md", ".hidden.md", "errors.md.bak"] {
         env.write(format!(".agents/checks/{file}"), "Not a check.");
     }
     fs::create_dir(env.path(".agents/checks/folder.md")).unwrap();
-    env.add_check("v1.2", "A name with a dot.")
+    env.write(".agents/checks/LOUD.MD", "In any case.")
+        .add_check("v1.2", "A name with a dot.")
         .run(["check"])
         .expect_code(0);
-    assert_eq!(env.last_run().names(), ["errors", "v1.2"]);
+    assert_eq!(env.last_run().names(), ["LOUD", "errors", "v1.2"]);
 }
 
 #[test]

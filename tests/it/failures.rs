@@ -4,10 +4,11 @@ use doublecheck_testbed::{Agent, Reply, TestEnv};
 
 /// Runs `script` as the agent of the check `bad`, beside a check that must stay clean.
 #[track_caller]
+/// A repair turn changes nothing.
 fn misbehave(script: &str, code: i32) -> TestEnv {
     let env = TestEnv::sample();
     env.add_check("bad", "be-bad").stand_in(&format!(
-        "if [[ $PROMPT == *be-bad* ]]; then\n{script}\nelse pass; fi"
+        "if [[ $PROMPT == *be-bad* ]]; then\n{script}\nelif [[ -e report.md ]]; then finish; else pass; fi"
     ));
     env.run(["check"]).expect_code(code);
     assert!(env.processes().is_empty(), "{:?}", env.processes());

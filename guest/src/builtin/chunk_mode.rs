@@ -59,7 +59,7 @@ pub fn run(client: &mut Client, brief: &str, target: &Path, scratch: &Path) -> R
         },
         client,
         opening: format!("# The standard\n\n{}\n\n# The excerpt\n", brief.trim()),
-        chunker: Chunker::new(target, &scope, brief),
+        chunker: Chunker::new(target, &scope),
         findings: Vec::new(),
         answered: Vec::new(),
         unanswered: Vec::new(),

@@ -83,7 +83,6 @@ impl Piece {
 /// in memory.
 pub struct Chunker<'a> {
     target: &'a Path,
-    brief: &'a str,
     paths: VecDeque<&'a str>,
     waiting: VecDeque<Piece>,
     /// The files that cannot be shown, each with the reason.
@@ -91,10 +90,9 @@ pub struct Chunker<'a> {
 }
 
 impl<'a> Chunker<'a> {
-    pub fn new(target: &'a Path, scope: &'a str, brief: &'a str) -> Self {
+    pub fn new(target: &'a Path, scope: &'a str) -> Self {
         Self {
             target,
-            brief,
             paths: scope.lines().filter(|path| !path.is_empty()).collect(),
             waiting: VecDeque::new(),
             left_out: Vec::new(),
@@ -150,8 +148,6 @@ impl<'a> Chunker<'a> {
         ensure!(!file.is_symlink(), "it is a symbolic link");
         let text = read_text(&file, MAX_FILE_MIB)?;
         ensure!(!text.trim().is_empty(), "it is empty");
-        // Shown as code, the description of a fault is taken for the fault.
-        ensure!(!is_the_check(path, &text, self.brief), "it is this check");
         let lines: Vec<_> = text.lines().map(str::to_owned).collect();
         let piece = Piece {
             path: path.to_owned(),
@@ -166,17 +162,6 @@ impl<'a> Chunker<'a> {
         );
         Ok(piece)
     }
-}
-
-/// Whether a file, front matter apart, is the check with which `brief` ends.
-fn is_the_check(path: &str, text: &str, brief: &str) -> bool {
-    let parts = text
-        .strip_prefix("---")
-        .and_then(|rest| rest.split_once("\n---"));
-    let body = parts.map_or(text, |(_, body)| body).replace("\r\n", "\n");
-    path.ends_with(".md")
-        && !body.trim().is_empty()
-        && format!("\n{}", brief.trim_end()).ends_with(&format!("\n{}", body.trim()))
 }
 
 #[cfg(test)]
@@ -199,7 +184,7 @@ mod tests {
         ] {
             fs::write(dir.path().join(name), content).unwrap();
         }
-        let mut chunker = Chunker::new(dir.path(), "bin\nhuge\nmin\nok\ngone\n", "");
+        let mut chunker = Chunker::new(dir.path(), "bin\nhuge\nmin\nok\ngone\n");
         let chunk = chunker.take(500, 500);
         assert_eq!(
             chunk.iter().map(Piece::render).collect::<String>(),
@@ -237,7 +222,7 @@ mod tests {
                 scope += &format!("{name}\n");
                 expected.extend((1..).zip(lines).map(|(n, line)| (name.to_string(), n, line)));
             }
-            let mut chunker = Chunker::new(dir.path(), &scope, "");
+            let mut chunker = Chunker::new(dir.path(), &scope);
             let mut seen = Vec::new();
             for &(budget, overflowed) in steps.iter().cycle() {
                 if overflowed {

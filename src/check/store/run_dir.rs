@@ -17,6 +17,8 @@ const MAX_RUN_BYTES: u64 = 512 << 20;
 
 pub struct RunDir {
     pub path: PathBuf,
+    /// The directories that were made for this run, the deepest first.
+    made: Vec<PathBuf>,
     /// Held for as long as this process may write here.
     _lock: File,
 }
@@ -84,6 +86,11 @@ pub fn runs_in(output: &Path) -> Vec<PathBuf> {
 impl RunDir {
     /// Named for `start` in local time. A second run in one second gets a suffix, which sorts later.
     pub fn create(output: &Path, start: &jiff::ZonedDateTime) -> Result<Self> {
+        let missing: Vec<_> = output
+            .ancestors()
+            .take_while(|path| !path.exists())
+            .map(PathBuf::from)
+            .collect();
         let create = || {
             fs::create_dir_all(output)?;
             let stamp = start.strftime("%Y-%m-%d-%H%M%S");
@@ -109,7 +116,15 @@ impl RunDir {
                 "name another place with `--output`",
             )
         })?;
-        Self::open(&path)
+        Ok(Self {
+            made: [vec![path.clone()], missing].concat(),
+            ..Self::open(&path)?
+        })
+    }
+
+    /// Takes back a run that could not begin. Only empty directories go.
+    pub fn discard(&self) {
+        let _ = self.made.iter().try_for_each(fs::remove_dir);
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -123,6 +138,7 @@ impl RunDir {
         }
         Ok(Self {
             path: path.to_owned(),
+            made: Vec::new(),
             _lock: lock,
         })
     }

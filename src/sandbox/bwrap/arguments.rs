@@ -128,7 +128,7 @@ pub fn arguments(system: &System, programs: &Programs, view: &View) -> Vec<Argum
             None => list.push("--ro-bind", &[path, path]),
         }
     }
-    let in_the_way = |path: &&PathBuf| !path.starts_with(&view.target) || view.mounts.is_empty();
+    let in_the_way = |path: &&PathBuf| !path.starts_with(&view.target);
     system
         .blanked
         .iter()
