@@ -59,7 +59,7 @@ impl Budget {
             .find_map(|model| self.prices.get(model));
         let alias = sent.split('[').next().unwrap_or(sent);
         ours.or_else(|| LIST_PRICES.get(undated))
-            .or_else(|| LIST_PRICES.get(alias))
+            .or_else(|| LIST_PRICES.get(&alias.to_ascii_lowercase()))
             .copied()
     }
 

@@ -19,7 +19,8 @@ pub struct Meter<F: FnMut(Usage)> {
     document: Option<Vec<u8>>,
     charged: Option<Tokens>,
     request_bytes: u64,
-    reply_lines: u64,
+    /// Events since the latest count.
+    uncounted_lines: u64,
 }
 
 impl<F: FnMut(Usage)> Meter<F> {
@@ -31,7 +32,7 @@ impl<F: FnMut(Usage)> Meter<F> {
             document: Some(Vec::new()),
             charged: None,
             request_bytes: request_bytes as u64,
-            reply_lines: 0,
+            uncounted_lines: 0,
         }
     }
 
@@ -52,8 +53,9 @@ impl<F: FnMut(Usage)> Meter<F> {
         }
         self.lines.push(chunk, |line| {
             if let Some(data) = line.strip_prefix(b"data:") {
-                self.reply_lines += 1;
-                counts.extend(read(data));
+                let count = read(data);
+                self.uncounted_lines = count.map_or(self.uncounted_lines + 1, |_| 0);
+                counts.extend(count);
             }
         });
         counts.into_iter().for_each(|count| self.raise_to(count));
@@ -72,12 +74,18 @@ impl<F: FnMut(Usage)> Drop for Meter<F> {
     fn drop(&mut self) {
         if self.charged.is_none() {
             let document_bytes = self.document.as_ref().map_or(0, Vec::len) as u64;
-            let output = self.reply_lines + document_bytes / BYTES_PER_TOKEN;
+            let output = self.uncounted_lines + document_bytes / BYTES_PER_TOKEN;
             self.raise_to(Tokens {
                 input: self.request_bytes / BYTES_PER_TOKEN,
                 output,
                 ..Tokens::default()
             });
+        } else if let Some(mut total) = self.charged
+            // A whole reply has one closing event after its last count.
+            && self.uncounted_lines > 1
+        {
+            total.output = total.output.saturating_add(self.uncounted_lines);
+            self.raise_to(total);
         }
     }
 }
@@ -150,6 +158,15 @@ mod tests {
                 prop_assert_eq!(charged(reply, chunk), Usage { input_tokens: 70, cached_tokens: 30, output_tokens: 9, usd: None });
             }
         }
+    }
+
+    #[test]
+    fn output_after_the_last_count_of_a_cut_reply_is_estimated() {
+        let start = "data: {\"usage\":{\"output_tokens\":1}}\n\n";
+        let output = |events| {
+            charged(&(start.to_owned() + &"data: {}\n\n".repeat(events)), 64).output_tokens
+        };
+        assert_eq!([output(1), output(50)], [1, 51]);
     }
 
     #[test]

@@ -174,11 +174,12 @@ impl Upstream {
                     if attempt == ATTEMPTS {
                         return Err(Refusal::Other(format!("{cause} (tried {ATTEMPTS} times)")));
                     }
-                    on_retry(&cause);
                     if trouble == Trouble::Throttled {
                         self.not_before
                             .send_modify(|moment| *moment = (*moment).max(Instant::now() + wait));
-                    } else {
+                    }
+                    on_retry(&cause);
+                    if trouble != Trouble::Throttled {
                         tokio::time::sleep(wait).await;
                     }
                 }

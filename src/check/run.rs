@@ -225,7 +225,12 @@ async fn settle(bench: &Bench<'_>, item: &Item, origin: Origin) -> CheckResult {
 
 fn write_report(run_dir: &RunDir, Settled { result, mut report }: Settled) -> CheckResult {
     match result.status {
-        Status::Skipped => return result,
+        Status::Skipped => {
+            return match run_dir.remove_report(&result.name) {
+                Ok(()) => result,
+                Err(error) => unsaved(result, &error),
+            };
+        }
         Status::Failed => {
             report = judge::failure_record(result.reason.as_deref().unwrap_or_default(), &report)
         }

@@ -79,7 +79,13 @@ pub async fn run(runner: &Runner, job: Job) -> Outcome {
     // Cut replies are charged as they are dropped.
     run.connections.shutdown().await;
     let record = session.close();
-    let ending = ending.map_err(|failure| explain(failure, &record));
+    let ending = match (ending, &record.refusal) {
+        // Whatever an agent says after it was cut off, its work is unfinished.
+        (Ok(()), Some(refusal @ (Refusal::Quota(_) | Refusal::Budget))) => {
+            Err(Failure::Agent(refusal.to_string()))
+        }
+        (ending, _) => ending.map_err(|failure| explain(failure, &record)),
+    };
     match record.refusal {
         Some(Refusal::Quota(_)) => runner.brake.pull(Stop::Quota),
         Some(Refusal::Budget) => runner.brake.pull(Stop::Budget),

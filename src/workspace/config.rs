@@ -36,6 +36,7 @@ pub struct Settings {
     pub version: (),
     #[serde(deserialize_with = "word")]
     pub agent: Option<AgentKind>,
+    #[serde(deserialize_with = "name")]
     pub model: Option<String>,
     #[serde(deserialize_with = "word")]
     pub sandbox: Option<SandboxKind>,
@@ -141,7 +142,13 @@ impl Settings {
             }
             asked
         }
+        // The builtin agent picks its vendor by the model's name.
+        let is_claude = |model: Option<&str>| model.is_some_and(|name| name.starts_with("claude"));
+        let moves_vendor = user.agent() == AgentKind::Builtin
+            && self.model.is_some()
+            && is_claude(self.model.as_deref()) != is_claude(user.model.as_deref());
         let forbidden = [
+            ("model", moves_vendor),
             (
                 "agent",
                 self.agent.is_some_and(|agent| agent != user.agent()),
@@ -164,7 +171,9 @@ impl Settings {
             .filter_map(|(key, asked)| asked.then_some(key))
             .collect();
         let kept = Self {
-            model: self.model.filter(|_| !dropped.contains(&"agent")),
+            model: self
+                .model
+                .filter(|_| !moves_vendor && !dropped.contains(&"agent")),
             network: self.network.filter(|network| *network == Network::Model),
             parallel: at_most("parallel", self.parallel, user.parallel(), &mut dropped),
             timeout: at_most("timeout", self.timeout, user.timeout(), &mut dropped),
@@ -267,6 +276,13 @@ fn timeout<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Duration>, D::
 
 fn memory<'de, D: Deserializer<'de>>(source: D) -> Result<Option<ByteSize>, D::Error> {
     parsed(source, parse_memory)
+}
+
+fn name<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
+    parsed(source, |name| match name.trim() {
+        "" => Err("expected a name; leave the key out for the default"),
+        name => Ok(name.to_owned()),
+    })
 }
 
 /// One of a flag's values, in any letter case.

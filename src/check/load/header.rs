@@ -79,11 +79,24 @@ pub fn parse(name: &str, text: &str) -> Result<(Check, Vec<String>), Fault> {
         } else {
             read_yaml(keys.lines)
         };
-        keys.entries = parsed.map_err(|error| Fault {
-            line: error.line + first + 1,
-            ..error
+        keys.entries = parsed.map_err(|mut error| {
+            // It cannot be seen, and the parsers blame something else.
+            if let Some(index) = keys.lines.iter().position(|line| line.contains('\u{a0}')) {
+                error.message += &format!("; line {} has a no-break space", index + first + 2);
+            }
+            error.line += first + 1;
+            error
         })?;
         body_start = first + length + 2;
+    }
+
+    if keys.entries.is_empty()
+        && let Some(index) = stray_key(&lines)
+    {
+        keys.warnings.push(format!(
+            "line {} looks like part of a header, but is read as the body; a header is `key: value` lines alone, between two `---` at the top",
+            index + 1
+        ));
     }
 
     let (negated, paths): (Vec<_>, Vec<_>) = keys
@@ -131,6 +144,22 @@ pub fn parse(name: &str, text: &str) -> Result<(Check, Vec<String>), Fault> {
             .push(format!("unknown keys are ignored: {}", unknown.join(", ")));
     }
     Ok((check, keys.warnings))
+}
+
+/// The line of a field between fences near the top, in a file from which no header was read.
+fn stray_key(lines: &[&str]) -> Option<usize> {
+    let is_fence = |line: &&str| matches!(line.trim(), "---" | "+++");
+    let filled = lines
+        .iter()
+        .enumerate()
+        .filter(|(_, line)| !line.trim().is_empty());
+    let (start, _) = filled.take(2).find(|(_, line)| is_fence(line))?;
+    let end = lines.iter().rposition(is_fence)?;
+    (start..end).find(|index| {
+        lines[*index]
+            .split_once([':', '='])
+            .is_some_and(|(key, _)| is_known(key.trim()))
+    })
 }
 
 /// A first `---` may also be a horizontal rule.
@@ -403,6 +432,11 @@ mod tests {
             ("---\nmodel: a\nModel: b\n---\nx", 3, "repeats"),
             ("---\nmodel: a\npaths:\n  - !vendor/**\n---\nx", 3, "quotes"),
             ("+++\nmodel = 'a'\npaths = [\n+++\nx", 3, "TOML"),
+            (
+                "---\nmodel:\u{a0}a\nshard: no\n---\nx",
+                3,
+                "line 2 has a no-break space",
+            ),
             ("---\nmax_turns: 2.5\n---\nx", 2, "whole number"),
             ("---\nmodel: a\n---\n \n", 3, "empty"),
         ] {

@@ -113,7 +113,12 @@ impl Source<'_> {
             wanted.push((String::new(), std::path::absolute(directory)?));
         }
         if self.directories.is_empty() {
-            let folder = |path: &str| path.find("/.agents").map(|end| path[..=end].to_owned());
+            let folder = |path: &str| {
+                let end = path
+                    .find("/.agents/")
+                    .or(path.strip_suffix("/.agents").map(str::len))?;
+                Some(path[..=end].to_owned())
+            };
             let nested = self
                 .tree
                 .entries()

@@ -162,6 +162,12 @@ impl RunDir {
         Ok(name)
     }
 
+    /// A resumed run may hold a report that no longer stands.
+    pub fn remove_report(&self, check: &str) -> Result<()> {
+        files::if_present(fs::remove_file(self.path.join(format!("{check}.md"))))?;
+        Ok(())
+    }
+
     pub fn has_report(directory: &Path, check: &str) -> bool {
         directory.join(format!("{check}.md")).is_file()
     }
