@@ -5,10 +5,15 @@ use std::collections::{HashMap, HashSet};
 use super::Plan;
 use super::judge::evidence::find_quote;
 use super::scope::Scope;
+use crate::model::text::squeeze;
 use crate::model::{CheckResult, Finding, FindingState, Run};
 
 /// The founded findings of an earlier run, by check.
-pub struct Baseline(HashMap<String, Vec<Finding>>);
+pub struct Baseline {
+    findings: HashMap<String, Vec<Finding>>,
+    /// It judged a change, so it may know lines that the merge-base lacks.
+    of_change: bool,
+}
 
 impl Baseline {
     pub fn new(run: Run) -> Self {
@@ -25,12 +30,19 @@ impl Baseline {
                     .collect(),
             )
         };
-        Self(run.checks.into_iter().map(findings).collect())
+        Self {
+            of_change: run.base.is_some(),
+            findings: run.checks.into_iter().map(findings).collect(),
+        }
     }
 
     /// `scope` is the check's, if it had one.
     pub fn apply(&self, plan: &Plan, scope: Option<&Scope>, result: &mut CheckResult) {
-        let earlier = self.0.get(&result.name).map_or(&[][..], Vec::as_slice);
+        let earlier = self
+            .findings
+            .get(&result.name)
+            .map_or(&[][..], Vec::as_slice);
+        keep_identities(earlier, &mut result.findings);
         let known: HashSet<_> = earlier
             .iter()
             .map(|finding| finding.fingerprint.as_str())
@@ -46,7 +58,9 @@ impl Baseline {
                 .chain(&finding.former_fingerprint);
             if let Some(name) = names.into_iter().find_map(|name| known.get(name.as_str())) {
                 found_again.insert(*name);
-                if finding.state == FindingState::New {
+                // A run of the whole tree cannot have known of a line's deletion.
+                let by_change = finding.deleted_line.is_some() || is_copy(plan, finding);
+                if finding.state == FindingState::New && (self.of_change || !by_change) {
                     finding.state = FindingState::Known;
                 }
             }
@@ -62,6 +76,41 @@ impl Baseline {
         let (fixed, open) = missing.cloned().partition(is_fixed);
         (result.fixed, result.open) = (fixed, open);
     }
+}
+
+/// Findings on one line are numbered by severity, so a worse newcomer would pass for the known one.
+fn keep_identities(earlier: &[Finding], findings: &mut [Finding]) {
+    for old in earlier {
+        let Some(holder) = findings.iter().position(|finding| {
+            finding.fingerprint == old.fingerprint && finding.title != old.title
+        }) else {
+            continue;
+        };
+        let is_owner = |finding: &Finding| {
+            finding.is_founded()
+                && finding.title == old.title
+                && finding.path == findings[holder].path
+                && finding.line == findings[holder].line
+        };
+        if let Some(owner) = findings.iter().position(is_owner) {
+            findings[holder].fingerprint =
+                std::mem::replace(&mut findings[owner].fingerprint, old.fingerprint.clone());
+        }
+    }
+}
+
+/// Whether the change added the finding's line as one more of its kind. Put above a known twin, it
+/// takes that one's rank, and so its fingerprint.
+fn is_copy(plan: &Plan, finding: &Finding) -> bool {
+    let copied = || {
+        let file = plan.change.as_ref()?.0.get(&finding.path)?;
+        let index = finding.line? as usize - 1;
+        let line = squeeze(file.new_text.lines().nth(index)?);
+        let count = |text: &str| text.lines().filter(|other| squeeze(other) == line).count();
+        let before = count(&file.old_text);
+        Some(file.added.contains(&index) && before > 0 && count(&file.new_text) > before)
+    };
+    copied().unwrap_or(false)
 }
 
 /// Whether this inspection would have met the finding, had it still been there.

@@ -13,7 +13,7 @@ use super::coverage::Witness;
 use super::judge::evidence::Examiner;
 use super::judge::{self, fingerprint};
 use super::load::CheckFile;
-use super::scope::Scope;
+use super::scope::{SHARD_BYTES, Scope};
 use super::store::RunDir;
 use super::work::Inspection;
 use super::{FINDINGS_FILE, Plan, REPORT_FILE, Settled, verify};
@@ -185,8 +185,15 @@ impl Inspector<'_> {
 
         block_in_place(|| {
             let coverage = self.coverage(scope, |path| witness.saw(path));
+            // No agent has room for half of such a file. It stays unseen, but sinks no other shard.
+            let sampled_huge = |path: &str| {
+                let measure = plan.index().measure(path);
+                scope.holds(path) && measure.is_some_and(|measure| measure.bytes > SHARD_BYTES)
+            };
             // A change to binary files alone has no line to see, and the agent has its list.
-            let looked = coverage.seen > 0 || coverage.in_scope == 0;
+            let looked = coverage.seen > 0
+                || coverage.in_scope == 0
+                || split && witness.glimpsed().any(sampled_huge);
             let examiner = Examiner {
                 target: &plan.target,
                 tree: &plan.tree,

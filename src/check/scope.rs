@@ -12,7 +12,7 @@ use crate::model::Header;
 use crate::workspace::{Change, Globs, Tree, config};
 
 /// About 100,000 tokens, which leaves an agent room to think.
-const SHARD_BYTES: usize = 400 << 10;
+pub const SHARD_BYTES: usize = 400 << 10;
 /// What opening a file costs beside its content.
 const BYTES_PER_FILE: usize = 400;
 

@@ -76,7 +76,10 @@ impl Change {
         let files: Vec<_> = files.collect::<Result<_>>()?;
         // Where git converts line ends, an untouched file differs from its blob in nothing else.
         let real = |file: &ChangedFile| {
-            file.letter() != 'M' || !file.hunks.is_empty() || file.new_text.is_empty()
+            file.letter() != 'M'
+                || !file.hunks.is_empty()
+                || file.new_text.is_empty()
+                || file.modes().is_some()
         };
         Ok(Self(
             files
@@ -186,14 +189,28 @@ impl ChangedFile {
         }
     }
 
+    /// The old and new mode as git writes them, if they differ.
+    fn modes(&self) -> Option<[&'static str; 2]> {
+        let [old, new] = [self.old.as_ref()?, self.new.as_ref()?].map(|entry| match entry.kind {
+            Kind::File => "100644",
+            Kind::Executable => "100755",
+            Kind::Link => "120000",
+        });
+        (old != new).then_some([old, new])
+    }
+
     pub fn patch(&self) -> String {
+        let modes = self
+            .modes()
+            .map(|[old, new]| format!("old mode {old}\nnew mode {new}\n"))
+            .unwrap_or_default();
         let name = |side: &str, entry: &Option<Entry>| {
             entry
                 .as_ref()
                 .map_or("/dev/null".into(), |entry| format!("{side}/{}", entry.path))
         };
         format!(
-            "--- {}\n+++ {}\n{}",
+            "{modes}--- {}\n+++ {}\n{}",
             name("a", &self.old),
             name("b", &self.new),
             self.hunks

@@ -16,12 +16,19 @@ pub(super) struct Document {
 
 /// A text file that can be in scope.
 pub struct Measure {
-    /// Its documents.
+    /// Its text, and then what a change deleted from it.
     pub(super) documents: Range<u32>,
-    /// The document that decides whether it was seen, and which lines of it count; `None` is all.
-    pub(super) decisive: (u32, Option<Vec<u32>>),
+    /// Which lines of its text count; `None` is all. Every deleted line counts.
+    pub(super) counted: Option<Vec<u32>>,
     /// How much there is to read.
     pub bytes: usize,
+}
+
+impl Measure {
+    /// The document of its deleted lines.
+    pub(super) fn deleted(&self) -> Option<u32> {
+        self.documents.clone().nth(1)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,10 +96,11 @@ impl Index {
         let changed = |path: &str| change.and_then(|change| change.0.get(path));
         for (entry, read) in read {
             match (read, changed(&entry.path)) {
-                // It has no line that could be seen, and is reported so rather than dropped.
-                (Err(_), _) => index.add(&entry.path, vec![Vec::new()], (0, None), usize::MAX),
+                // It has no line that could be seen, and is reported so rather than dropped. It weighs
+                // nothing, since an agent of its own could only come back inconclusive.
+                (Err(_), _) => index.add(&entry.path, vec![Vec::new()], None, 0),
                 (Ok((lines, bytes)), None) if !lines.is_empty() => {
-                    index.add(&entry.path, vec![lines], (0, None), bytes)
+                    index.add(&entry.path, vec![lines], None, bytes)
                 }
                 _ => {}
             }
@@ -110,15 +118,14 @@ impl Index {
                     .binary_search_by_key(line, |(old, _)| *old)
                     .is_ok()
             });
-            let decisive = match (added.is_empty(), deleted.is_empty()) {
-                (false, _) => (0, Some(added)),
-                (true, false) => (1, None),
+            let counted = match added.is_empty() && deleted.is_empty() {
+                false => Some(added),
                 // A bare rename: the file itself is all there is to see.
-                (true, true) if !present.is_empty() => (0, None),
-                (true, true) => continue,
+                true if !present.is_empty() => None,
+                true => continue,
             };
             if !index.measures.contains_key(path) {
-                index.add(path, vec![present, deleted], decisive, file.patch().len());
+                index.add(path, vec![present, deleted], counted, file.patch().len());
             }
         }
         index.finish()
@@ -128,7 +135,7 @@ impl Index {
         &mut self,
         path: &str,
         documents: Vec<Vec<(usize, u64)>>,
-        (decisive, lines): (u32, Option<Vec<u32>>),
+        counted: Option<Vec<u32>>,
         bytes: usize,
     ) {
         let first = self.documents.len() as u32;
@@ -147,7 +154,7 @@ impl Index {
         }
         let measure = Measure {
             documents: first..self.documents.len() as u32,
-            decisive: (first + decisive, lines),
+            counted,
             bytes,
         };
         self.measures.insert(path.into(), measure);
@@ -177,7 +184,7 @@ impl Index {
         };
         files
             .iter()
-            .for_each(|(path, text)| index.add(path, vec![hashes(text)], (0, None), text.len()));
+            .for_each(|(path, text)| index.add(path, vec![hashes(text)], None, text.len()));
         index.finish()
     }
 }

@@ -44,6 +44,8 @@ struct Line<'a> {
     labelled: Option<&'a str>,
     /// The file that a line at or above it names, as a diff's header does.
     under: Option<&'a str>,
+    /// The deleted lines that a diff shows it to be one of, whatever twin the file still has.
+    deleted_from: Option<u32>,
     telling: bool,
     traced: bool,
 }
@@ -91,13 +93,21 @@ impl Witness {
     /// Whether at least half of the file's lines that count reached the model.
     pub fn saw(&self, path: &str) -> bool {
         self.index.measure(path).is_some_and(|measure| {
-            let (document, counted) = &measure.decisive;
-            self.seen.get(document).is_some_and(|seen| match counted {
+            let whole = |document: u32| {
+                let seen = self.seen.get(&document).map_or(0, HashSet::len);
+                (seen, self.index.documents[document as usize].lines.len())
+            };
+            let text = measure.documents.start;
+            let (seen, total) = match &measure.counted {
                 Some(counted) => {
-                    counted.iter().filter(|line| seen.contains(line)).count() * 2 >= counted.len()
+                    let is_seen =
+                        |line: &&u32| self.seen.get(&text).is_some_and(|seen| seen.contains(line));
+                    (counted.iter().filter(is_seen).count(), counted.len())
                 }
-                None => seen.len() * 2 >= self.index.documents[*document as usize].lines.len(),
-            })
+                None => whole(text),
+            };
+            let (seen_deleted, deleted) = measure.deleted().map(whole).unwrap_or_default();
+            seen + seen_deleted > 0 && (seen + seen_deleted) * 2 >= total + deleted
         })
     }
 
@@ -139,6 +149,7 @@ impl Witness {
             hashes: Vec::new(),
             labelled,
             under: *under,
+            deleted_from: None,
             telling: false,
             traced: false,
         };
@@ -151,6 +162,19 @@ impl Witness {
                 line.telling = text.len() - start >= TELLING_BYTES;
             }
         }
+        line.deleted_from = line
+            .under
+            .filter(|_| text.starts_with('-'))
+            .and_then(|path| index.measure(path)?.deleted())
+            .filter(|document| {
+                let holds = |hash: &u64| {
+                    index
+                        .occurrences(*hash)
+                        .binary_search_by_key(document, |place| place.document)
+                        .is_ok()
+                };
+                line.hashes.iter().any(holds)
+            });
         line
     }
 
@@ -186,8 +210,11 @@ impl Witness {
             let weigh = |place: Occurrence| {
                 let document = &index.documents[place.document as usize];
                 let path = document.path.as_str();
+                let may_be =
+                    |line: &Line| line.deleted_from.is_none_or(|own| own == place.document);
                 let fits = |(line, hash): &(&Line, &u64)| {
                     !line.traced
+                        && may_be(line)
                         && line.hashes.contains(hash)
                         && line.labelled.is_none_or(|label| label == path)
                 };
@@ -220,7 +247,7 @@ impl Witness {
                     !self.has_seen(place),
                     std::cmp::Reverse(place),
                 );
-                credible.then_some((rank, place, before, from.max(1)))
+                (credible && may_be(&lines[at])).then_some((rank, place, before, from.max(1)))
             };
             let Some((_, place, before, from)) = self
                 .candidates(&index, &lines[at], mentioned)

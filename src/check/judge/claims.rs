@@ -1,5 +1,8 @@
 //! Reads `findings.json` as agents really write it. What it gives are claims: nothing is checked yet.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use crate::model::{Severity, text};
@@ -106,6 +109,14 @@ pub fn parse(bytes: &[u8]) -> Result<Claims, String> {
         Some(first) if read.claims.is_empty() => Err(format!("holds no usable finding; {first}")),
         _ => Ok(read),
     }
+}
+
+/// Whether a file that cannot be used at least began to list a finding.
+pub fn has_entries(bytes: &[u8]) -> bool {
+    static FIELD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?i)\b(path|file|title|line|quote)["']?\s*:"#).expect("a valid pattern")
+    });
+    FIELD.is_match(&text::decode_lossy(bytes))
 }
 
 fn claim(item: &Value) -> Result<Claim, &'static str> {

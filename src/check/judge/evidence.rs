@@ -169,15 +169,34 @@ impl Examiner<'_> {
             }
             return true;
         };
+        let changed = self.changed(&path);
         for text in self.versions(&path) {
-            if let Some(lines) = nearest(find_quote(&text, &quote), finding.line) {
+            let mut places = find_quote(&text, &quote);
+            // Of equal lines, the change's own is meant: an untouched twin may be suppressed or known.
+            if let Some(file) = changed {
+                let is_added = |lines: &RangeInclusive<usize>| {
+                    file.added.iter().any(|line| lines.contains(line))
+                };
+                let is_claimed = |lines: &RangeInclusive<usize>| {
+                    finding
+                        .line
+                        .is_some_and(|line| lines.contains(&(line as usize - 1)))
+                };
+                if !places.iter().any(is_claimed) {
+                    if places.iter().any(is_added) {
+                        places.retain(is_added);
+                    } else if self.support_deleted(finding, file, &quote) {
+                        return true;
+                    }
+                }
+            }
+            if let Some(lines) = nearest(places, finding.line) {
                 finding.evidence = Evidence::Quoted;
                 self.pin(finding, &text, lines);
                 return true;
             }
         }
-        self.changed(&path)
-            .is_some_and(|file| self.support_deleted(finding, file, &quote))
+        changed.is_some_and(|file| self.support_deleted(finding, file, &quote))
     }
 
     fn support_deleted(&self, finding: &mut Finding, file: &ChangedFile, quote: &str) -> bool {
@@ -220,8 +239,17 @@ impl Examiner<'_> {
             None if self.change.is_some() && self.tree.get(&finding.path).is_none() => Vec::new(),
             None => suppression::comments(text),
         };
+        let added = self
+            .changed(&finding.path)
+            .map_or(&[][..], |file| &file.added);
         let applies = |comment: &suppression::Comment| {
-            self.file.answers_to(&comment.check) && lines.contains(&comment.covers)
+            // New code does not get shelter from the comment on its neighbour.
+            let is_stranger = |line: &usize| {
+                lines.contains(line) && !(comment.line..=comment.covers).contains(line)
+            };
+            self.file.answers_to(&comment.check)
+                && lines.contains(&comment.covers)
+                && !added.iter().any(is_stranger)
         };
         if let Some(comment) = comments.into_iter().find(applies) {
             (finding.state, finding.reason) = (FindingState::Suppressed, Some(comment.reason));
@@ -230,13 +258,12 @@ impl Examiner<'_> {
 
     fn identify(&self, finding: &mut Finding, text: &str, at: &RangeInclusive<usize>) {
         let lines: Vec<_> = text.lines().collect();
-        let fingerprint =
-            |path: &str| fingerprint::of_line(&self.file.id(), path, &lines, *at.start());
-        finding.fingerprint = fingerprint(&finding.path);
+        let check = self.file.id();
+        finding.fingerprint = fingerprint::of_line(&check, &finding.path, &lines, *at.start());
         finding.former_fingerprint = self
             .changed(&finding.path)
             .and_then(ChangedFile::former_path)
-            .map(fingerprint);
+            .map(|path| fingerprint::of_line(&check, path, &lines, *at.start()));
         let first = at.start().saturating_sub(CONTEXT_LINES);
         let shown = lines
             .iter()

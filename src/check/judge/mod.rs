@@ -52,6 +52,21 @@ fn read_claims(files: &Files) -> Result<claims::Claims, String> {
     )
 }
 
+/// A repair may mend a list, but not empty one that had entries.
+fn final_claims(outcome: &Outcome) -> Result<claims::Claims, String> {
+    let Some(repaired) = &outcome.repaired else {
+        return read_claims(&outcome.files);
+    };
+    let read = read_claims(repaired)?;
+    let first = outcome.files.get(FINDINGS_FILE);
+    if read.claims.is_empty()
+        && first.is_some_and(|first| first.as_deref().map_or(true, claims::has_entries))
+    {
+        return Err("had entries that could not be used, and the repair dropped them".into());
+    }
+    Ok(read)
+}
+
 /// What is wrong with the findings file, if a repair turn could mend it from the report.
 pub fn repairable(files: &Files) -> Option<String> {
     read_claims(files)
@@ -68,10 +83,7 @@ pub fn settle(outcome: Outcome, coverage: Coverage, looked: bool, examiner: &Exa
         .err()
         .map(ToString::to_string)
         .or_else(|| report_problem(&outcome.files));
-    (result.status, result.reason) = match (
-        failure,
-        read_claims(outcome.repaired.as_ref().unwrap_or(&outcome.files)),
-    ) {
+    (result.status, result.reason) = match (failure, final_claims(&outcome)) {
         (Some(reason), _) => (Status::Failed, Some(reason)),
         (None, Err(why)) => {
             let raw = outcome

@@ -66,9 +66,10 @@ pub fn split_by_age(
     // Of two copies, the one that was there all along is the old one.
     present.sort_by_key(|comment| added.binary_search(&comment.covers).is_ok());
     present.into_iter().partition(|comment| {
-        let same = old
-            .iter()
-            .position(|old| old.check == comment.check && old.code == comment.code);
+        // The reason too, since code can follow a block comment on its line.
+        let same = old.iter().position(|old| {
+            (&old.check, &old.code, &old.reason) == (&comment.check, &comment.code, &comment.reason)
+        });
         same.map(|index| old.swap_remove(index)).is_some()
     })
 }
