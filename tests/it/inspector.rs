@@ -1,0 +1,69 @@
+//! A scripted inspector, for the tests of verdicts.
+
+use doublecheck_testbed::{
+    Agent, SAMPLE_FAULT, SAMPLE_PATH, SCRATCH, TestEnv, Value, json, write_report,
+};
+
+/// The quickest agent, for variations that do not depend on which one runs.
+pub const QUICK: Agent = Agent::BuiltinChat;
+pub const REPORT: &str = "# Report\n\nI read every file.\n";
+
+/// Runs each `fn(Agent)` with the real claude and the real codex.
+macro_rules! with_claude_and_codex {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use doublecheck_testbed::Agent;
+
+            #[test]
+            fn claude() { super::$test(Agent::Claude) }
+            #[test]
+            fn codex() { super::$test(Agent::Codex) }
+        }
+    )*};
+}
+pub(crate) use with_claude_and_codex;
+
+/// The command that prints the files in scope, and the change if there is one.
+pub fn read_scope(env: &TestEnv) -> String {
+    let target = env.target();
+    format!(
+        "(cd {}; xargs cat <{SCRATCH}/scope.txt; cat {SCRATCH}/*.diff; true) 2>/dev/null",
+        target.display()
+    )
+}
+
+/// Has the model run `read` and report `findings`.
+pub fn reads(env: &TestEnv, read: &str, findings: Value) {
+    env.model
+        .run_commands([format!("{read}; {}", write_report(REPORT, findings))]);
+}
+
+/// Has the model read its scope and report `findings`.
+pub fn finds(env: &TestEnv, findings: Value) {
+    reads(env, &read_scope(env), findings);
+}
+
+pub fn finding(path: &str, quote: &str) -> Value {
+    json!({"path": path, "quote": quote, "title": format!("Fault in {quote}"), "severity": "high"})
+}
+
+pub fn sample_finding() -> Value {
+    finding(SAMPLE_PATH, SAMPLE_FAULT)
+}
+
+/// Runs without the cache and with `--fail-on high`, and gives the check `errors`.
+#[track_caller]
+pub fn judge(env: &TestEnv, agent: Agent, flags: &[&str], code: i32) -> Value {
+    env.check_with(
+        agent,
+        &[&["--no-cache", "--fail-on", "high"], flags].concat(),
+    )
+    .expect_code(code);
+    env.last_run().check("errors")
+}
+
+/// One field of each item.
+pub fn column(list: &Value, field: &str) -> Value {
+    let items = list.as_array().expect("a list");
+    items.iter().map(|item| item[field].clone()).collect()
+}
