@@ -19,8 +19,6 @@ use self::index::{Occurrence, suffix_hashes};
 const MAX_PREFIX_BYTES: usize = 400;
 /// Of a line that stands in more places than this, only the likeliest are weighed.
 const MAX_CANDIDATES: usize = 200;
-/// A shorter line alone could be anything, such as a name that `ls` printed.
-const TELLING_BYTES: usize = 16;
 const MAX_MENTIONS: usize = 2000;
 
 /// What one job's model has seen.
@@ -159,7 +157,7 @@ impl Witness {
                 && !index.occurrences(hash).is_empty()
             {
                 line.hashes.push(hash);
-                line.telling = text.len() - start >= TELLING_BYTES;
+                line.telling = is_telling(&text[start..]);
             }
         }
         line.deleted_from = line
@@ -303,6 +301,13 @@ impl Witness {
     }
 }
 
+/// Whether a line alone can be traced. A bare name or number could be anything that `ls` or `wc`
+/// printed, and a lone bracket is in every file.
+fn is_telling(line: &str) -> bool {
+    let in_a_name = |c: char| c.is_alphanumeric() || "./-_".contains(c);
+    line.contains(char::is_alphanumeric) && !line.trim().chars().all(in_a_name)
+}
+
 fn indent(text: &str) -> usize {
     text.len() - text.trim_start().len()
 }
@@ -399,6 +404,8 @@ mod tests {
     fn files_shown_through_a_wildcard_are_told_apart_by_their_content() {
         let files = project(300, false);
         assert_eq!(seen(&files, "cat *7.js", &files[7].1), ["src/f7.js"]);
+        let tiny = [("a.js".to_owned(), "a();\n".to_owned())];
+        assert_eq!(seen(&tiny, "cat *", "a();\n"), ["a.js"]);
         let twins = project(300, true);
         let all: String = twins.iter().map(|(_, text)| text.as_str()).collect();
         assert_eq!(seen(&twins, "cat *", &all).len(), 300);
