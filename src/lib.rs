@@ -6,6 +6,8 @@ mod agent;
 mod broker;
 mod check;
 pub mod cli;
+mod doctor;
+mod init;
 mod model;
 mod report;
 mod runner;

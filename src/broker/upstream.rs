@@ -74,6 +74,15 @@ impl Upstream {
         })
     }
 
+    /// Where the credential comes from and where it goes, with no secret in it.
+    pub fn describe(&self) -> String {
+        format!(
+            "{}; calls go to {}",
+            self.credential.source(),
+            self.base.origin().ascii_serialization()
+        )
+    }
+
     pub fn credential_kind(&self) -> CredentialKind {
         self.credential.kind
     }

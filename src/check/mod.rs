@@ -19,8 +19,9 @@ mod work;
 pub use dry_run::{DryRun, Outlook, dry_run};
 pub use plan::Plan;
 pub use request::Request;
-pub use rules::list_checks;
+pub use rules::{Rules, list_checks};
 pub use run::{Progress, run};
+pub use store::{read_run, runs_in};
 
 use crate::model::CheckResult;
 

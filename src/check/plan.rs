@@ -183,7 +183,7 @@ impl Plan {
             ));
         }
 
-        let backend = sandbox::open(settings.sandbox, env)?;
+        let backend = sandbox::open(settings.sandbox(), env)?;
         assigner.version(settings.agent(), &*backend)?;
         let mut scopes = Scopes::new(
             Subject {

@@ -11,10 +11,12 @@ use super::inspect::{self, Bench, Inspector};
 use super::store::RunDir;
 use super::work::{Item, Work};
 use super::{Plan, Settled, judge};
-use crate::model::{CheckResult, FindingState, Run, Status, Stop};
+use crate::model::{CheckResult, FindingState, Run, Status, Stop, seconds};
 use crate::runner::Runner;
 use crate::sandbox::View;
 use crate::workspace::Tree;
+
+const MAX_STANDARD_CHARS: usize = 8000;
 
 /// Told how the run goes, beyond the runner's events.
 pub trait Progress {
@@ -110,6 +112,7 @@ pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Resul
     runner.wind_down().await;
 
     run.stopped = runner.brake.reason();
+    run.seconds = seconds(plan.began.elapsed().unwrap_or_default());
     let reread = || Tree::read(&plan.target, |path| plan.omitted.holds(path));
     run.tree_changed = bench.disturbed.load(Ordering::Relaxed)
         || needs_agents && !reread().is_ok_and(|tree| tree == plan.tree);
@@ -157,6 +160,11 @@ fn unfinished(plan: &Plan, origins: &[Origin], name: String) -> Run {
         agent: plan.agent.kind.to_string(),
         model: plan.agent.model.clone(),
         sandbox: plan.backend.kind().to_string(),
+        started: plan.began.try_into().ok(),
+        seconds: 0.0,
+        prefix: plan.target.prefix(),
+        anchor: anchor(&plan.tree),
+        selected: !plan.request.checks.is_empty(),
         stopped: Some(Stop::Interrupted),
         fail_on: plan.settings.fail_on,
         base: plan.base.clone(),
@@ -165,6 +173,15 @@ fn unfinished(plan: &Plan, origins: &[Origin], name: String) -> Run {
         request: plan.request.record(),
         checks: plan.items.iter().zip(origins).map(result).collect(),
     }
+}
+
+/// The README if there is one, else the first file.
+fn anchor(tree: &Tree) -> Option<String> {
+    let readme = tree
+        .entries()
+        .iter()
+        .find(|entry| entry.path.starts_with("README"));
+    Some(readme.or(tree.entries().first())?.path.clone())
 }
 
 async fn settle(bench: &Bench<'_>, item: &Item, origin: Origin) -> CheckResult {
@@ -208,6 +225,11 @@ async fn settle(bench: &Bench<'_>, item: &Item, origin: Origin) -> CheckResult {
         .as_ref()
         .ok()
         .and_then(|check| check.header.description.clone());
+    result.standard = file
+        .check
+        .as_ref()
+        .ok()
+        .map(|check| check.body.chars().take(MAX_STANDARD_CHARS).collect());
     result.agent = inspection.map(|inspection| inspection.agent.kind.to_string());
     result.model = inspection.map(|inspection| inspection.agent.model.clone());
     if let Some(baseline) = &plan.baseline {

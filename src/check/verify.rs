@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::inspect::{Assignment, Inspector};
 use super::judge::claims::{json_list, text_field};
-use crate::model::{CheckResult, Finding, FindingState, Usage, Verification};
+use crate::model::{CheckResult, Finding, FindingState, JobRecord, Usage, Verification};
 use crate::runner::Outcome;
 
 pub const VERDICTS_FILE: &str = "verdicts.json";
@@ -40,9 +40,14 @@ pub async fn verify(
         });
     let mut rests_on = BTreeMap::new();
     let mut longest = 0.0_f64;
-    for (usage, seconds, seen) in futures::future::join_all(batches).await {
+    for (usage, job, seen) in futures::future::join_all(batches)
+        .await
+        .into_iter()
+        .flatten()
+    {
         result.usage += usage;
-        longest = longest.max(seconds);
+        longest = longest.max(job.seconds);
+        result.jobs.push(job);
         rests_on.extend(seen);
     }
     result.seconds = ((result.seconds + longest) * 1000.0).round() / 1000.0;
@@ -53,14 +58,14 @@ async fn verify_batch(
     inspector: &Inspector<'_>,
     label: String,
     findings: &mut [&mut Finding],
-) -> (Usage, f64, BTreeMap<String, String>) {
+) -> Option<(Usage, JobRecord, BTreeMap<String, String>)> {
     let slot = match inspector.bench.runner.slot().await {
         Ok(slot) => slot,
         Err(stop) => {
             findings.iter_mut().for_each(|finding| {
                 mark(finding, Err(format!("the verifier did not start: {stop}")))
             });
-            return Default::default();
+            return None;
         }
     };
     let shown = findings.iter().map(|finding| {
@@ -85,11 +90,11 @@ async fn verify_batch(
             .and_then(|verdicts| verdict_on(&finding.fingerprint, verdicts, looked));
         mark(finding, verdict);
     }
-    (
+    Some((
         outcome.usage,
-        outcome.elapsed.as_secs_f64(),
+        outcome.record,
         inspector.rests_on(&witness, std::iter::empty()),
-    )
+    ))
 }
 
 fn read_verdicts(outcome: &Outcome) -> Result<Vec<Value>, String> {

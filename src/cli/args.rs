@@ -8,6 +8,10 @@ use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::doctor::DoctorArgs;
+use super::init::InitArgs;
+use super::manual::{CompletionsArgs, ManArgs};
+use super::report::{ReportArgs, RunFormat};
 use crate::model::{AgentKind, BuiltinMode, Dollars, Network, SandboxKind, Severity};
 use crate::workspace::config::{self, Settings};
 
@@ -25,6 +29,16 @@ pub enum Command {
     Check(Box<CheckArgs>),
     /// List a project's checks
     Checks(ChecksArgs),
+    /// Show a finished run again, in any format
+    Report(ReportArgs),
+    /// Write a starter doublecheck.toml and a first check
+    Init(InitArgs),
+    /// Try the sandboxes, agents, credentials, config and checks
+    Doctor(DoctorArgs),
+    /// Print a shell's completion script
+    Completions(CompletionsArgs),
+    /// Print the man page
+    Man(ManArgs),
 }
 
 #[derive(Args)]
@@ -48,8 +62,8 @@ pub struct CheckArgs {
     #[arg(long)]
     pub save_jsonl: bool,
     /// What standard output gets
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    pub format: Format,
+    #[arg(long, value_enum, default_value_t = RunFormat::Text)]
+    pub format: RunFormat,
     /// Inspect what changed since the merge-base with REF, by the checks and config found there
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,

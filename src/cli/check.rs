@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::args::{CheckArgs, Format};
+use super::args::CheckArgs;
 use super::progress::Display;
+use super::report::{RunFormat, show};
 use super::{block_on, print, print_json, signals, warn};
 use crate::check::{self, Plan, Request};
 use crate::model::{Environment, Exit};
@@ -20,8 +21,8 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
     if dry_run {
         let dry_run = check::dry_run(&plan);
         match format {
-            Format::Text => print(report::text::render_dry_run(&dry_run).as_bytes())?,
-            Format::Json => print_json(&dry_run)?,
+            RunFormat::Json => print_json(&dry_run)?,
+            _ => print(report::dry_run::render(&dry_run).as_bytes())?,
         }
         return Ok(dry_run.exit());
     }
@@ -42,10 +43,7 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
     run.warnings[plan.warnings.len()..]
         .iter()
         .for_each(|warning| warn(warning));
-    match format {
-        Format::Text => print(report::text::render(&run).as_bytes())?,
-        Format::Json => print(&run.to_json())?,
-    }
+    show(&run, format, env)?;
     Ok(run.exit())
 }
 

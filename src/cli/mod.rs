@@ -3,7 +3,11 @@
 mod args;
 mod check;
 mod checks;
+mod doctor;
+mod init;
+mod manual;
 mod progress;
+mod report;
 mod signals;
 
 use std::ffi::OsString;
@@ -26,9 +30,15 @@ pub fn main() -> ExitCode {
         return doublecheck_guest::main(rest);
     }
     let env: Environment = std::env::vars_os().collect();
+    console::set_colors_enabled_stderr(wants_color(&env, console::Term::stderr().is_term()));
     let result = match Cli::parse_from(argv).command {
         Command::Check(args) => check::run(*args, &env),
         Command::Checks(args) => checks::run(args, &env),
+        Command::Report(args) => report::run(args, &env),
+        Command::Init(args) => init::run(args, &env),
+        Command::Doctor(args) => doctor::run(args, &env),
+        Command::Completions(args) => manual::completions(args),
+        Command::Man(args) => manual::man(args),
     };
     let exit = result.unwrap_or_else(|error| {
         say(&format!("error: {}", printable(&format!("{error:#}"))));
@@ -38,6 +48,11 @@ pub fn main() -> ExitCode {
         Exit::Error
     });
     ExitCode::from(exit as u8)
+}
+
+fn wants_color(env: &Environment, is_terminal: bool) -> bool {
+    let forced = env.text("CLICOLOR_FORCE").is_some_and(|value| value != "0");
+    env.text("NO_COLOR").is_none() && (forced || is_terminal && env.text("TERM") != Some("dumb"))
 }
 
 /// Writes a line to standard error. With that closed, there is nowhere to say so.

@@ -5,25 +5,54 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::say;
 use crate::check::{Plan, Progress};
-use crate::model::text::printable;
-use crate::model::{CheckResult, Status};
+use crate::model::redact::redact;
+use crate::model::text::{one_line, printable};
+use crate::model::{CheckResult, Status, Usage};
 use crate::runner::{Event, Events};
+
+const NAME_COLUMNS: usize = 28;
+const TICK: Duration = Duration::from_millis(120);
 
 pub struct Display {
     /// Hidden when standard error is no terminal.
     bars: MultiProgress,
-    rows: Mutex<HashMap<String, ProgressBar>>,
+    /// The last row: how much of the whole is done.
+    total: ProgressBar,
+    state: Mutex<Rows>,
+}
+
+#[derive(Default)]
+struct Rows {
+    running: HashMap<String, (ProgressBar, Usage)>,
+    ended: Usage,
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template)
+        .expect("a valid template")
+        .progress_chars("━╸ ")
+}
+
+fn heading(label: &str, state: &str) -> String {
+    format!(
+        "{:NAME_COLUMNS$} {state:8}",
+        one_line(&printable(label), NAME_COLUMNS)
+    )
 }
 
 impl Display {
     pub fn new() -> Self {
+        let total = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
         Self {
             bars: MultiProgress::new(),
-            rows: Mutex::default(),
+            total: total.with_style(style(
+                "  {bar:28.cyan} {pos}/{len} done {elapsed:>4}  {wide_msg}",
+            )),
+            state: Mutex::default(),
         }
     }
 
@@ -37,7 +66,23 @@ impl Display {
         })
     }
 
+    /// Announces the work, of which there are `pieces`.
+    pub fn begin(&self, announcement: &str, pieces: usize) {
+        self.line(announcement);
+        if !self.bars.is_hidden() {
+            self.total.set_length(pieces as u64);
+            self.bars.add(self.total.clone()).enable_steady_tick(TICK);
+        }
+    }
+
+    /// One piece of the work is over.
+    pub fn advance(&self, line: &str) {
+        self.total.inc(1);
+        self.line(line);
+    }
+
     pub fn clear(&self) {
+        self.total.finish_and_clear();
         let _ = self.bars.clear();
     }
 
@@ -46,30 +91,46 @@ impl Display {
     }
 
     fn draw(&self, label: &str, event: Event) {
-        let mut rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
-        match (event, rows.get(label)) {
+        let mut rows = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        match (event, rows.running.get_mut(label)) {
             (Event::Started, _) => {
-                let style = ProgressStyle::with_template(
-                    "{spinner} {prefix:.bold} {elapsed:>3} {wide_msg}",
-                )
-                .expect("a valid template");
-                let row = self.bars.add(
-                    ProgressBar::new_spinner()
-                        .with_style(style)
-                        .with_prefix(printable(label).into_owned()),
-                );
-                row.enable_steady_tick(Duration::from_millis(120));
-                rows.insert(label.into(), row);
+                let row = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden())
+                    .with_style(style("{spinner:.cyan} {prefix} {elapsed:>4} {human_pos:>9} tokens  {wide_msg:.dim}"))
+                    .with_prefix(heading(label, "starting"));
+                let row = self.bars.insert_from_back(1, row);
+                row.enable_steady_tick(TICK);
+                rows.running.insert(label.into(), (row, Usage::default()));
             }
-            (Event::Activity { kind, detail }, Some(row)) => {
-                row.set_message(printable(&format!("{kind} {detail}")).into_owned())
+            (Event::Activity { kind, detail }, Some((row, _))) => {
+                row.set_prefix(heading(
+                    label,
+                    if kind == "retry" {
+                        "waiting"
+                    } else {
+                        "working"
+                    },
+                ));
+                row.set_message(printable(&format!("{kind} {detail}")).into_owned());
             }
             (Event::Stderr(line), _) => self.line(&format!("[{label}] ! {line}")),
-            (Event::Used(usage), Some(row)) => row.set_position(usage.tokens()),
-            (Event::Ended, _) => rows
-                .remove(label)
-                .iter()
-                .for_each(ProgressBar::finish_and_clear),
+            (Event::Used(usage), Some((row, used))) => {
+                row.set_position(usage.tokens());
+                *used = usage;
+                let spent: Usage = rows
+                    .running
+                    .values()
+                    .map(|(_, used)| *used)
+                    .chain([rows.ended])
+                    .sum();
+                self.total.set_message(spent.to_string());
+            }
+            (Event::Ended, _) => {
+                if let Some((row, used)) = rows.running.remove(label) {
+                    row.finish_and_clear();
+                    self.bars.remove(&row);
+                    rows.ended += used;
+                }
+            }
             _ => {}
         }
     }
@@ -87,21 +148,24 @@ fn log(label: &str, event: Event) {
 
 impl Progress for Display {
     fn began(&self, plan: &Plan) {
-        let agent = &plan.agent;
-        self.line(&format!(
-            "{} check(s) against {} (agent {}, model {}, parallel {})",
-            plan.items.len(),
-            plan.target.root.display(),
-            agent.kind,
-            agent.model,
-            plan.settings.parallel()
-        ));
+        let (count, agent) = (plan.items.len(), &plan.agent);
+        let (target, parallel) = (plan.target.root.display(), plan.settings.parallel());
+        self.begin(
+            &format!(
+                "{count} check(s) against {target} (agent {}, model {}, parallel {parallel})",
+                agent.kind, agent.model
+            ),
+            count,
+        );
     }
 
     fn settled(&self, result: &CheckResult, run_dir: &Path) {
-        let (name, reason) = (&result.name, result.reason.as_deref().unwrap_or_default());
+        let (name, reason) = (
+            &result.name,
+            result.reason.as_deref().map(redact).unwrap_or_default(),
+        );
         let report = run_dir.join(result.report.as_deref().unwrap_or_default());
-        self.line(&match result.status {
+        self.advance(&match result.status {
             Status::Failed => format!("[{name}] FAILED ({reason}): {}", report.display()),
             Status::Skipped => format!("[{name}] skipped ({reason})"),
             _ => format!("[{name}] report: {}", report.display()),

@@ -7,6 +7,7 @@ mod environment;
 mod finding;
 mod hint;
 mod price;
+pub mod redact;
 mod run;
 pub mod text;
 mod usage;
@@ -17,5 +18,8 @@ pub use environment::Environment;
 pub use finding::{Evidence, Excerpt, Finding, FindingState, Severity, Verification};
 pub use hint::{Hinted, hinted};
 pub use price::{Dollars, Price, Tokens};
-pub use run::{BaseRecord, CheckResult, Coverage, Exit, Inputs, Run, Status, Stop, Suppression};
+pub use run::{
+    BaseRecord, CheckResult, Coverage, Exit, Inputs, JobRecord, Run, Status, Step, Stop,
+    Suppression, seconds,
+};
 pub use usage::Usage;

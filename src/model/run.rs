@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::choice::display_as_word;
@@ -21,6 +22,20 @@ pub struct Run {
     pub agent: String,
     pub model: String,
     pub sandbox: String,
+    /// When it began, and how long it took.
+    #[serde(default)]
+    pub started: Option<Timestamp>,
+    #[serde(default)]
+    pub seconds: f64,
+    /// The target's path from the top of its repository: empty, or ending in `/`.
+    #[serde(default)]
+    pub prefix: String,
+    /// A project file at which a format that needs a file can show a finding about a folder.
+    #[serde(default)]
+    pub anchor: Option<String>,
+    /// Whether `--check` left some checks out.
+    #[serde(default)]
+    pub selected: bool,
     /// Why the run ended early.
     #[serde(default)]
     pub stopped: Option<Stop>,
@@ -98,9 +113,36 @@ pub struct CheckResult {
     /// How many agents the scope was split among.
     #[serde(default)]
     pub shards: usize,
+    /// The start of the check's text.
+    #[serde(default)]
+    pub standard: Option<String>,
+    /// What its agents did. For a cached result, that was in an earlier run.
+    #[serde(default)]
+    pub jobs: Vec<JobRecord>,
     /// Present when the result can stand in for doing the same work again.
     #[serde(default)]
     pub inputs: Option<Inputs>,
+}
+
+/// One agent's time in its sandbox.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobRecord {
+    /// The check's name, followed by `2/4` for a shard or `verify` for a verifier.
+    pub label: String,
+    pub started: Timestamp,
+    pub seconds: f64,
+    pub steps: Vec<Step>,
+    /// How many later steps were not recorded.
+    pub more_steps: usize,
+}
+
+/// A tool call, something said, a retry or a refusal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// Seconds since its job started.
+    pub at: f64,
+    pub kind: String,
+    pub detail: String,
 }
 
 /// All that a result depends on.
@@ -220,6 +262,12 @@ impl Run {
         self.checks.iter().map(|check| check.usage).sum()
     }
 
+    pub fn findings(&self) -> impl Iterator<Item = (&CheckResult, &Finding)> {
+        self.checks
+            .iter()
+            .flat_map(|check| check.findings.iter().map(move |finding| (check, finding)))
+    }
+
     /// Whether this finding is one that fails the run.
     pub fn fails_on(&self, finding: &Finding) -> bool {
         finding.is_new()
@@ -229,13 +277,12 @@ impl Run {
     }
 
     pub fn exit(&self) -> Exit {
-        let mut findings = self.checks.iter().flat_map(|check| &check.findings);
         match self.stopped {
             Some(Stop::Interrupted) => Exit::Interrupted,
             Some(Stop::Budget | Stop::Quota) => Exit::OutOfFunds,
             None if self.count(Status::Failed) > 0 => Exit::Error,
             None if self.fail_on.is_some() && self.count(Status::Inconclusive) > 0 => Exit::Error,
-            None if findings.any(|finding| self.fails_on(finding)) => Exit::Findings,
+            None if self.findings().any(|(_, finding)| self.fails_on(finding)) => Exit::Findings,
             None => Exit::Success,
         }
     }
@@ -263,7 +310,14 @@ impl CheckResult {
             agent: None,
             model: None,
             shards: 0,
+            standard: None,
+            jobs: Vec::new(),
             inputs: None,
         }
     }
+}
+
+/// A duration as `run.json` gives it: seconds, to the millisecond.
+pub fn seconds(duration: std::time::Duration) -> f64 {
+    duration.as_millis() as f64 / 1000.0
 }

@@ -39,10 +39,15 @@ fn is_active(c: char) -> bool {
 }
 
 /// The text with every active character written as an escape, so that it stays on its one line.
+/// GitHub's runner obeys `::` at the start of a line and `##[` anywhere, so those are broken up too.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
+    let commands = text.trim_start().starts_with("::");
+    if !text.contains(is_active) && !commands && !text.contains("##[") {
         return text.into();
     }
+    let text = text
+        .replacen("::", ": :", commands.into())
+        .replace("##[", "## [");
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
@@ -142,6 +147,12 @@ mod tests {
         #[test]
         fn printable_text_has_no_active_character(text in r"(?s).*") {
             prop_assert!(!printable(&text).contains(is_active));
+        }
+
+        #[test]
+        fn printable_text_is_no_workflow_command(text in r"[ \t\n:#\[a]{0,8}") {
+            let shown = printable(&text);
+            prop_assert!(!shown.trim_start().starts_with("::") && !shown.contains("##["), "{}", shown);
         }
 
         #[test]

@@ -1,27 +1,50 @@
-//! For a person at a terminal.
+//! For a person at a terminal: each new finding as a compiler would show it, a line for each check,
+//! and one line of summary.
 
-use std::fmt::Write;
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use console::Style;
 
-use crate::check::{DryRun, Outlook};
 use crate::model::text::{count, printable};
-use crate::model::{CheckResult, Run, Status, Usage};
+use crate::model::{CheckResult, Excerpt, Finding, FindingState, Run, Severity, Status};
 
-pub fn render(run: &Run) -> String {
-    let mut out = String::new();
-    for check in &run.checks {
-        out.extend(
-            check_lines(check)
-                .iter()
-                .map(|line| format!("{}\n", printable(line))),
-        );
-    }
+/// How the reader's terminal shows things.
+#[derive(Clone, Copy)]
+pub struct Look {
+    pub color: bool,
+    pub width: usize,
+}
+
+pub fn render(run: &Run, look: Look) -> String {
+    let mut findings: Vec<_> = run
+        .findings()
+        .filter(|(_, finding)| finding.is_new())
+        .collect();
+    // The worst come last, where the eye is when the output stops.
+    findings.sort_by_key(|(_, finding)| finding.severity);
+    let mut lines: Vec<_> = findings
+        .into_iter()
+        .map(|(check, finding)| diagnostic(check, finding, look) + "\n")
+        .collect();
+    lines.extend(run.checks.iter().flat_map(|check| check_lines(check, look)));
     for new in run.base.iter().flat_map(|base| &base.new_suppressions) {
         let line = format!(
             "new suppression, which counts once it is merged: {}:{}: {}: {}",
             new.path, new.line, new.check, new.reason
         );
-        let _ = writeln!(out, "{}", printable(&line));
+        lines.push(printable(&line).into_owned());
     }
+    lines.push(
+        Style::new()
+            .bold()
+            .force_styling(look.color)
+            .apply_to(summary(run))
+            .to_string(),
+    );
+    lines.join("\n") + "\n"
+}
+
+/// The whole run in one line of plain words.
+pub fn summary(run: &Run) -> String {
     let statuses = [
         Status::Clean,
         Status::Findings,
@@ -29,142 +52,199 @@ pub fn render(run: &Run) -> String {
         Status::Failed,
         Status::Skipped,
     ];
-    let counts = statuses
-        .into_iter()
-        .filter(|status| run.count(*status) > 0)
-        .map(|status| format!("{} {status}", run.count(status)));
-    let nothing = if run.count(Status::Skipped) == run.checks.len() {
-        "; nothing was inspected"
-    } else {
-        ""
+    let tally = |status| {
+        (run.count(status) > 0).then(|| {
+            format!(
+                "{} {}{status}",
+                run.count(status),
+                if status == Status::Findings {
+                    "with "
+                } else {
+                    ""
+                }
+            )
+        })
     };
-    let stopped = run
-        .stopped
-        .map(|stop| format!("; {stop}, `--resume` goes on"))
-        .unwrap_or_default();
-    let _ = writeln!(
-        out,
-        "{}: {}{nothing}; {}{stopped}",
+    let mut parts = vec![format!(
+        "{}: {}",
         count(run.checks.len(), "check"),
-        counts.collect::<Vec<_>>().join(", "),
-        run.usage()
+        statuses
+            .into_iter()
+            .filter_map(tally)
+            .collect::<Vec<_>>()
+            .join(", ")
+    )];
+    let new = run
+        .findings()
+        .filter(|(_, finding)| finding.is_new())
+        .count();
+    let fixed: usize = run.checks.iter().map(|check| check.fixed.len()).sum();
+    parts.extend(
+        (run.count(Status::Skipped) == run.checks.len()).then(|| "nothing was inspected".into()),
     );
-    out
+    parts.extend((new > 0 || run.count(Status::Findings) > 0).then(|| count(new, "new finding")));
+    parts.extend((fixed > 0).then(|| format!("{fixed} fixed")));
+    parts.push(run.usage().to_string());
+    parts.extend(
+        run.tree_changed
+            .then(|| "the target changed during the run".into()),
+    );
+    parts.extend(
+        run.stopped
+            .map(|stop| format!("{stop}, `--resume` goes on")),
+    );
+    parts.join("; ")
 }
 
-fn check_lines(check: &CheckResult) -> Vec<String> {
+fn diagnostic(check: &CheckResult, finding: &Finding, look: Look) -> String {
+    let level = match finding.severity {
+        Severity::Critical | Severity::High => Level::ERROR,
+        Severity::Medium => Level::WARNING,
+        Severity::Low => Level::NOTE,
+    };
+    let title = level
+        .with_name(finding.severity.to_string())
+        .primary_title(printable(&finding.title))
+        .id(printable(&check.name));
+    let mut group = Group::with_title(title);
+    group = match finding
+        .excerpt
+        .as_ref()
+        .and_then(|excerpt| snippet(finding, excerpt))
+    {
+        Some(snippet) => group.element(snippet),
+        None => group.element(Origin::path(printable(&finding.place()).into_owned())),
+    };
+    let wrapped = |text: &str| {
+        let lines = text.lines().flat_map(|line| {
+            textwrap::wrap(&printable(line), look.width.saturating_sub(16).max(40))
+                .into_iter()
+                .map(String::from)
+                .collect::<Vec<_>>()
+        });
+        // Again, since wrapping makes new starts of lines.
+        lines
+            .map(|line| printable(&line).into_owned())
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    for (name, text) in [
+        ("detail", finding.detail.as_deref()),
+        ("unverified", finding.reason.as_deref()),
+        ("id", Some(&finding.fingerprint)),
+    ] {
+        group = group.elements(text.map(|text| Level::NOTE.with_name(name).message(wrapped(text))));
+    }
+    let renderer = if look.color {
+        Renderer::styled()
+    } else {
+        Renderer::plain()
+    };
+    renderer.term_width(look.width).render(&[group])
+}
+
+fn snippet<'a>(
+    finding: &'a Finding,
+    excerpt: &Excerpt,
+) -> Option<Snippet<'a, annotate_snippets::Annotation<'a>>> {
+    let lines: Vec<_> = excerpt
+        .lines
+        .iter()
+        .map(|line| printable(&line.replace('\t', "    ")).into_owned())
+        .collect();
+    let first = finding
+        .deleted_line
+        .or(finding.line)?
+        .checked_sub(excerpt.first_line)? as usize;
+    let span = finding
+        .line
+        .zip(finding.end_line)
+        .map_or(0, |(start, end)| end.saturating_sub(start)) as usize;
+    let last = (first + span).min(lines.len().checked_sub(1)?);
+    let offset = |index: usize| {
+        lines[..index]
+            .iter()
+            .map(|line| line.len() + 1)
+            .sum::<usize>()
+    };
+    let line = lines.get(first)?;
+    let (start, end) = (
+        offset(first) + line.len() - line.trim_start().len(),
+        offset(last) + lines[last].trim_end().len(),
+    );
+    let mark = AnnotationKind::Primary
+        .span(start..end.max(start))
+        .label(finding.deleted_line.map(|_| "deleted by this change"));
+    let snippet = Snippet::source(lines.join("\n"))
+        .line_start(excerpt.first_line as usize)
+        .path(printable(&finding.path));
+    Some(snippet.fold(false).annotation(mark))
+}
+
+fn check_lines(check: &CheckResult, look: Look) -> Vec<String> {
+    let style = match check.status {
+        Status::Clean => Style::new().green(),
+        Status::Findings | Status::Failed => Style::new().red().bold(),
+        Status::Inconclusive => Style::new().yellow().bold(),
+        Status::Skipped => Style::new().dim(),
+    };
+    let cached = if check.cached { ", cached" } else { "" };
+    let coverage = if check.coverage.in_scope == 0 {
+        String::new()
+    } else {
+        format!(" ({}{cached})", check.coverage)
+    };
     let reason = check
         .reason
         .as_deref()
-        .map(|reason| format!(": {reason}"))
+        .map(|reason| format!(": {}", printable(reason)))
         .unwrap_or_default();
-    let coverage = if check.status == Status::Skipped {
-        String::new()
-    } else {
-        format!(
-            " ({}{})",
-            check.coverage,
-            if check.cached { ", cached" } else { "" }
-        )
-    };
-    let mut lines = vec![format!(
-        "{}: {}{coverage}{reason}",
-        check.name, check.status
-    )];
-    for finding in &check.findings {
-        let state = if finding.is_founded() {
-            finding.state.to_string()
-        } else {
-            finding.evidence.to_string()
-        };
+    let status = style.force_styling(look.color).apply_to(check.status);
+    let head = format!(
+        "{} {status}{coverage}{reason}",
+        printable(&format!("{}:", check.name))
+    );
+
+    let aside = |state: &str, finding: &Finding| {
         let reason = finding
             .reason
             .as_deref()
-            .map(|reason| format!(": {reason}"))
+            .map(|reason| format!(" ({reason})"))
             .unwrap_or_default();
-        lines.push(format!(
-            "  {}: {}: {} [{state}{reason}]",
-            finding.place(),
-            finding.severity,
-            finding.title
-        ));
-    }
-    lines.extend(
-        check
-            .fixed
-            .iter()
-            .map(|finding| format!("  {}: {} [fixed]", finding.place(), finding.title)),
-    );
-    lines.extend(
+        format!("{state}: {}: {}{reason}", finding.place(), finding.title)
+    };
+    let quiet = check.findings.iter().filter(|finding| !finding.is_new());
+    let state = |finding: &Finding| {
+        if finding.state == FindingState::New {
+            finding.evidence.to_string()
+        } else {
+            finding.state.to_string()
+        }
+    };
+    let mut notes: Vec<_> = quiet
+        .map(|finding| aside(&state(finding), finding))
+        .collect();
+    notes.extend(check.fixed.iter().map(|finding| aside("fixed", finding)));
+    notes.extend(
         check
             .rejected
             .iter()
-            .map(|entry| format!("  rejected: {entry}")),
+            .map(|entry| format!("rejected: {entry}")),
     );
-    lines.extend(
+    notes.extend(
         check
             .denied_hosts
             .iter()
-            .map(|host| format!("  denied: {host} (`--allow-host {host}` allows it)")),
+            .map(|host| format!("denied: {host} (`--allow-host {host}` allows it)")),
     );
     if check.coverage.left_out > 0 {
-        lines.push(format!(
-            "  {} left out; `--max-shards` allows more agents",
+        notes.push(format!(
+            "{} left out; `--max-shards` allows more agents",
             count(check.coverage.left_out, "file")
         ));
     }
-    lines
-}
-
-pub fn render_dry_run(dry_run: &DryRun) -> String {
-    let mut out = String::new();
-    for check in &dry_run.checks {
-        let (files, reason) = (
-            count(check.files, "file"),
-            check.reason.as_deref().unwrap_or_default(),
-        );
-        let outlook = match check.outlook {
-            Outlook::Run => {
-                let left_out = if check.left_out > 0 {
-                    format!(", {} left out", check.left_out)
-                } else {
-                    String::new()
-                };
-                let estimate = check
-                    .estimate
-                    .map(|estimate| format!("about {}, {:.0} s", estimate.usage, estimate.seconds));
-                format!(
-                    "would run: {files}{left_out}, {}; {}",
-                    count(check.agents, "agent"),
-                    estimate
-                        .as_deref()
-                        .unwrap_or("no earlier run to estimate from")
-                )
-            }
-            Outlook::Cached => format!("cached: {files}"),
-            Outlook::Skipped => format!("skipped: {reason}"),
-            Outlook::Broken => format!("broken: {reason}"),
-        };
-        let _ = writeln!(out, "{}", printable(&format!("{}: {outlook}", check.name)));
-    }
-    let to_run: Vec<_> = dry_run
-        .checks
-        .iter()
-        .filter(|check| check.outlook == Outlook::Run)
-        .collect();
-    let total = to_run
-        .iter()
-        .map(|check| Some(check.estimate?.usage))
-        .sum::<Option<Usage>>();
-    let total = total
-        .filter(|_| !to_run.is_empty())
-        .map(|usage| format!("; about {usage}"))
-        .unwrap_or_default();
-    let _ = writeln!(
-        out,
-        "{} of {} would run{total}",
-        to_run.len(),
-        count(dry_run.checks.len(), "check")
-    );
-    out
+    [head]
+        .into_iter()
+        .chain(notes.iter().map(|note| format!("  {}", printable(note))))
+        .collect()
 }

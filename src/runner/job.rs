@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::agent::{Agent, Task};
 use crate::broker::Upstream;
-use crate::model::{Stop, Usage};
+use crate::model::{JobRecord, Stop, Usage};
 use crate::sandbox::View;
 
 /// An agent together with the upstream that serves its model.
@@ -50,7 +50,7 @@ pub struct Outcome {
     pub repaired: Option<Files>,
     pub usage: Usage,
     pub denied_hosts: BTreeSet<String>,
-    pub elapsed: Duration,
+    pub record: JobRecord,
 }
 
 #[derive(Debug, thiserror::Error)]

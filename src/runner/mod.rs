@@ -5,6 +5,7 @@ mod event;
 mod job;
 mod link;
 mod output;
+mod trial;
 mod turn;
 
 use std::sync::Arc;

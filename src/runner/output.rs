@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::{Event, Failure};
 use crate::agent::{Agent, StreamEvent};
+use crate::model::redact::redact;
 use crate::model::text::{self, Lines};
 
 const MAX_LINE_BYTES: usize = 16 << 20;
@@ -78,7 +79,7 @@ impl<'a> Output<'a> {
     pub fn stderr(&mut self, chunk: &[u8]) -> Result<(), Failure> {
         self.count(chunk)?;
         self.stderr.push(chunk, |line| {
-            let line = text::one_line(&String::from_utf8_lossy(line), MAX_DETAIL_CHARS);
+            let line = excerpt(&String::from_utf8_lossy(line));
             if !line.is_empty() {
                 self.stderr_lines += 1;
                 if self.stderr_lines <= MAX_STDERR_LINES {
@@ -108,9 +109,17 @@ impl<'a> Output<'a> {
     }
 }
 
+/// The start of a text, fit for a log. It is redacted before the last cut, which could halve a secret.
+fn excerpt(text: &str) -> String {
+    text::one_line(
+        &redact(&text::one_line(text, 4 * MAX_DETAIL_CHARS)),
+        MAX_DETAIL_CHARS,
+    )
+}
+
 pub fn activity(kind: &str, detail: &str) -> Event {
     Event::Activity {
         kind: text::one_line(kind, 40),
-        detail: text::one_line(detail, MAX_DETAIL_CHARS),
+        detail: excerpt(detail),
     }
 }

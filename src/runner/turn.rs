@@ -1,7 +1,7 @@
 //! One job from start to end: launch the agent, serve its connections, stop it if need be, and say
 //! how it ended.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -17,7 +17,7 @@ use super::output::{self, Output};
 use super::{Event, Events, Failure, Job, Outcome, Runner};
 use crate::agent::{PROMPT_FILE, Surroundings, Task};
 use crate::broker::{Observer, Record, Refusal, Session};
-use crate::model::{Hinted, Stop, Usage, text};
+use crate::model::{Hinted, JobRecord, Step, Stop, Usage, seconds, text};
 use crate::sandbox::Spec;
 
 /// How long a guest that was told to stop may take to send what it has.
@@ -25,14 +25,30 @@ const STOP_GRACE: Duration = Duration::from_secs(10);
 /// How long an agent that is cut off from its model gets to say so in its own stream.
 const REFUSAL_GRACE: Duration = Duration::from_secs(2);
 
+const MAX_STEPS: usize = 300;
+
 struct Reporter {
     label: String,
     events: Events,
     witness: Option<Witness>,
+    started: Instant,
+    record: Mutex<JobRecord>,
 }
 
 impl Reporter {
     fn emit(&self, event: Event) {
+        if let Event::Activity { kind, detail } = &event {
+            let mut record = self.record.lock().unwrap_or_else(PoisonError::into_inner);
+            if record.steps.len() < MAX_STEPS {
+                record.steps.push(Step {
+                    at: seconds(self.started.elapsed()),
+                    kind: kind.clone(),
+                    detail: detail.clone(),
+                });
+            } else {
+                record.more_steps += 1;
+            }
+        }
         (self.events)(&self.label, event);
     }
 }
@@ -57,6 +73,14 @@ pub async fn run(runner: &Runner, job: Job) -> Outcome {
         label: job.label.clone(),
         events: runner.events.clone(),
         witness: job.witness.clone(),
+        started,
+        record: Mutex::new(JobRecord {
+            label: job.label.clone(),
+            started: jiff::Timestamp::now(),
+            seconds: 0.0,
+            steps: Vec::new(),
+            more_steps: 0,
+        }),
     });
     reporter.emit(Event::Started);
     let session = Session::new(
@@ -98,7 +122,14 @@ pub async fn run(runner: &Runner, job: Job) -> Outcome {
         repaired: run.repaired,
         usage: record.usage,
         denied_hosts: record.denied_hosts,
-        elapsed: started.elapsed(),
+        record: JobRecord {
+            seconds: seconds(started.elapsed()),
+            ..reporter
+                .record
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone()
+        },
     }
 }
 
@@ -269,19 +300,7 @@ impl JobRun<'_> {
                 [name.to_owned(), name.to_uppercase()].map(|name| (name, value.to_owned())),
             );
         }
-        let path = format!("{}:/usr/local/bin:/usr/bin:/bin", layout::BIN);
-        let env = [
-            ("PATH", &*path),
-            ("HOME", layout::HOME),
-            ("TMPDIR", "/tmp"),
-            ("LANG", "C.UTF-8"),
-            ("GIT_OPTIONAL_LOCKS", "0"),
-            // A target that is a subdirectory is a mount of its own, below its repository's `.git`.
-            ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),
-        ];
-        invocation
-            .env
-            .extend(env.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        invocation.env.extend(base_environment());
         invocation.files.extend_from_slice(files);
         invocation.files.extend([
             (PROMPT_FILE.to_owned(), task.prompt.clone().into_bytes()),
@@ -300,6 +319,22 @@ impl JobRun<'_> {
             limits: runner.limits,
         }
     }
+}
+
+/// What every program in a sandbox gets.
+pub fn base_environment() -> Vec<(String, String)> {
+    let path = format!("{}:/usr/local/bin:/usr/bin:/bin", layout::BIN);
+    let env = [
+        ("PATH", &*path),
+        ("HOME", layout::HOME),
+        ("TMPDIR", "/tmp"),
+        ("LANG", "C.UTF-8"),
+        ("GIT_OPTIONAL_LOCKS", "0"),
+        // A target that is a subdirectory is a mount of its own, below its repository's `.git`.
+        ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"),
+    ];
+    env.map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .into()
 }
 
 fn lost(error: std::io::Error) -> Failure {

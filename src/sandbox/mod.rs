@@ -43,9 +43,9 @@ pub struct Guest {
     pub teardown: BoxFuture<'static, Option<anyhow::Error>>,
 }
 
-/// The backend that was asked for, or this platform's default. Never another in its place.
-pub fn open(kind: Option<SandboxKind>, env: &Environment) -> Result<Arc<dyn Backend>> {
-    match kind.unwrap_or(SandboxKind::Bwrap) {
+/// The backend that was asked for, and never another in its place.
+pub fn open(kind: SandboxKind, env: &Environment) -> Result<Arc<dyn Backend>> {
+    match kind {
         #[cfg(target_os = "linux")]
         SandboxKind::Bwrap => Ok(Arc::new(bwrap::Bwrap::new(env)?)),
         #[cfg(not(target_os = "linux"))]

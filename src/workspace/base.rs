@@ -52,15 +52,7 @@ impl Base {
                 advice(related.into())
             ));
         };
-        let inside = target
-            .root
-            .strip_prefix(&git.repository().root)?
-            .to_string_lossy();
-        let prefix = if inside.is_empty() {
-            String::new()
-        } else {
-            format!("{inside}/")
-        };
+        let prefix = target.prefix();
         Ok(Self {
             reference: reference.into(),
             files: Tree::of_commit(&git, &commit)?,

@@ -210,6 +210,10 @@ impl Settings {
         self.agent.unwrap_or(AgentKind::Claude)
     }
 
+    pub fn sandbox(&self) -> SandboxKind {
+        self.sandbox.unwrap_or(SandboxKind::Bwrap)
+    }
+
     pub fn parallel(&self) -> NonZeroU32 {
         self.parallel.unwrap_or(DEFAULT_PARALLEL)
     }

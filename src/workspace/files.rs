@@ -89,18 +89,33 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Whenever the process dies, the path holds the old content or the new, never part of one.
 pub fn write_atomic(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let directory = path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(directory)?;
-        let mut file = tempfile::Builder::new()
-            // As for any new file, the umask decides.
-            .permissions(fs::Permissions::from_mode(0o666))
-            .tempfile_in(directory)?;
-        file.write_all(content)?;
-        file.persist(path)?;
-        Ok(())
+    let write = || {
+        staged(path, content)?
+            .persist(path)
+            .map(drop)
+            .map_err(io::Error::from)
     };
     write().with_context(|| format!("cannot write `{}`", path.display()))
+}
+
+/// Like [`write_atomic`], unless something is at the path already. Says whether it wrote.
+pub fn write_new(path: &Path, content: &[u8]) -> Result<bool> {
+    let write = || match staged(path, content)?.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        other => other.map(|_| true).map_err(io::Error::from),
+    };
+    write().with_context(|| format!("cannot write `{}`", path.display()))
+}
+
+fn staged(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let directory = path.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(directory)?;
+    // As for any new file, the umask decides.
+    let mut file = tempfile::Builder::new()
+        .permissions(fs::Permissions::from_mode(0o666))
+        .tempfile_in(directory)?;
+    file.write_all(content)?;
+    Ok(file)
 }
 
 /// The program as `PATH` finds it. Relative entries are passed over: they would find it in the

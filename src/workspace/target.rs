@@ -53,6 +53,19 @@ impl Target {
         Ok(Self { root, git })
     }
 
+    /// Its path from the top of its repository: empty, or ending in `/`.
+    pub fn prefix(&self) -> String {
+        let inside = self
+            .git
+            .as_ref()
+            .and_then(|git| self.root.strip_prefix(&git.repository().root).ok());
+        inside
+            .into_iter()
+            .flatten()
+            .map(|part| format!("{}/", part.display()))
+            .collect()
+    }
+
     /// The text of a file in the target, by its relative path; `None` if it is binary.
     pub fn read_text(&self, path: &str) -> std::io::Result<Option<String>> {
         Ok(files::as_source(&files::read(

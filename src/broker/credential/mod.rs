@@ -234,6 +234,14 @@ impl Credential {
         Ok(())
     }
 
+    pub fn source(&self) -> &str {
+        match &self.source {
+            Source::Fixed(source) => source,
+            Source::Claude(_) => "claude's own login",
+            Source::Codex(_) => "codex's ChatGPT login",
+        }
+    }
+
     /// What to tell a user whose credential was rejected.
     pub fn advice(&self) -> String {
         match &self.source {

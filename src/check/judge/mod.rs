@@ -119,7 +119,8 @@ pub fn settle(outcome: Outcome, coverage: Coverage, looked: bool, examiner: &Exa
             }
         }
     };
-    result.seconds = (outcome.elapsed.as_secs_f64() * 1000.0).round() / 1000.0;
+    result.seconds = outcome.record.seconds;
+    result.jobs = vec![outcome.record];
     (result.usage, result.coverage, result.shards) = (outcome.usage, coverage, 1);
     result.denied_hosts = outcome.denied_hosts.into_iter().collect();
     let report = outcome
@@ -192,6 +193,7 @@ pub fn merge(mut parts: Vec<Settled>) -> Settled {
         whole.denied_hosts.extend(part.denied_hosts);
         whole.findings.extend(part.findings);
         whole.rejected.extend(part.rejected);
+        whole.jobs.extend(part.jobs);
         whole.raw_findings = whole.raw_findings.or(part.raw_findings);
         whole
             .inputs

@@ -96,7 +96,7 @@ impl Source<'_> {
         match self.revision {
             Revision::Working => hinted(
                 message,
-                "write a check as `NAME.md` or `NAME/CHECK.md` in `.agents/checks`, or name a directory with `--checks-dir`",
+                "run `doublecheck init`, write a check as `NAME.md` or `NAME/CHECK.md` in `.agents/checks`, or name a directory with `--checks-dir`",
             ),
             Revision::Base(_) => hinted(
                 format!("{message} at the merge-base"),
