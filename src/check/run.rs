@@ -149,7 +149,7 @@ fn unfinished(plan: &Plan, origins: &[Origin], name: String) -> Run {
         _ => CheckResult::new(
             &item.file.id(),
             Status::Skipped,
-            Some("the run ended before this check did".into()),
+            Some(CheckResult::CUT_SHORT.into()),
         ),
     };
     Run {

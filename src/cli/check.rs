@@ -9,13 +9,19 @@ use super::progress::Display;
 use super::report::{RunFormat, show};
 use super::{block_on, print, print_json, signals, warn};
 use crate::check::{self, Plan, Request};
-use crate::model::{Environment, Exit};
+use crate::model::{Environment, Exit, hinted};
 use crate::report;
 use crate::runner::{Brake, Runner};
 use crate::workspace::config::Settings;
 
 pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
     let (format, dry_run) = (args.format, args.dry_run);
+    if dry_run && !matches!(format, RunFormat::Text | RunFormat::Json) {
+        return Err(hinted(
+            "a dry run has no results to give in this format",
+            "use `--dry-run` with `--format text` or `--format json`",
+        ));
+    }
     let plan = Plan::new(request(args), env)?;
     plan.warnings.iter().for_each(|warning| warn(warning));
     if dry_run {

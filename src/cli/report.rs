@@ -1,16 +1,17 @@
 //! `doublecheck report`, and the rendering that it shares with `check`.
 
-use std::io::IsTerminal;
+use std::fs::File;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 
-use super::print;
+use super::{print, warn};
 use crate::check;
 use crate::model::{Environment, Exit, Run, hinted};
-use crate::report::Redacted;
 use crate::report::text::{self, Look};
+use crate::report::{Redacted, github, gitlab, junit, published, sarif};
 use crate::workspace::STATE_DIR;
 
 #[derive(Args)]
@@ -27,6 +28,14 @@ pub struct ReportArgs {
 pub enum RunFormat {
     Text,
     Json,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// JUnit XML
+    Junit,
+    /// Annotations and a step summary, for GitHub Actions
+    Github,
+    /// GitLab's Code Quality report
+    Gitlab,
 }
 
 /// The exit code says whether the run could be rendered, not what it found.
@@ -48,6 +57,17 @@ pub fn run(args: ReportArgs, env: &Environment) -> Result<Exit> {
 pub fn show(run: &Run, format: RunFormat, env: &Environment) -> Result<()> {
     let redacted = || Redacted::new(run.clone());
     match format {
+        RunFormat::Sarif => {
+            if run.stopped.is_some() || published::unfinished(run).next().is_some() {
+                warn(
+                    "some checks have no verdict: uploading this SARIF closes their alerts, unless `--baseline` carried them forward",
+                );
+            }
+            print(sarif::render(&redacted()).as_bytes())
+        }
+        RunFormat::Junit => print(junit::render(&redacted()).as_bytes()),
+        RunFormat::Github => annotate(&redacted(), env),
+        RunFormat::Gitlab => print(gitlab::render(&redacted()).as_bytes()),
         RunFormat::Json => print(&run.to_json()),
         // Anywhere but on the user's own screen, it may end up in a log that others read.
         RunFormat::Text if std::io::stdout().is_terminal() => {
@@ -55,6 +75,29 @@ pub fn show(run: &Run, format: RunFormat, env: &Environment) -> Result<()> {
         }
         RunFormat::Text => print(text::render(&redacted(), look(env)).as_bytes()),
     }
+}
+
+fn annotate(run: &Redacted, env: &Environment) -> Result<()> {
+    print(github::commands(run).as_bytes())?;
+    let Some(path) = env.path("GITHUB_STEP_SUMMARY") else {
+        return Ok(());
+    };
+    let append = || {
+        let mut file = File::options().create(true).append(true).open(&path)?;
+        // The limit is the step's, and other commands may have used some of it.
+        let room = github::MAX_SUMMARY_BYTES.saturating_sub(file.metadata()?.len() as usize);
+        let summary = github::summary(run, room);
+        if summary.is_empty() {
+            warn("the step summary is full, so nothing was added to it");
+        }
+        file.write_all(summary.as_bytes())
+    };
+    append().with_context(|| {
+        format!(
+            "cannot append to GITHUB_STEP_SUMMARY (`{}`)",
+            path.display()
+        )
+    })
 }
 
 pub fn look(env: &Environment) -> Look {

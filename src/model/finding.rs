@@ -89,6 +89,9 @@ pub struct Finding {
     /// The fingerprint that it had before the change renamed its file.
     #[serde(default)]
     pub former_fingerprint: Option<String>,
+    /// The path is a folder, or a file that is gone.
+    #[serde(default)]
+    pub fileless: bool,
     #[serde(default)]
     pub excerpt: Option<Excerpt>,
 }

@@ -289,6 +289,9 @@ impl Run {
 }
 
 impl CheckResult {
+    /// Why a check is skipped in the record of a run that is still going, or was killed.
+    pub const CUT_SHORT: &str = "the run ended before this check did";
+
     /// A result that holds nothing yet but its status.
     pub fn new(name: &str, status: Status, reason: Option<String>) -> Self {
         Self {

@@ -1,7 +1,14 @@
 //! A finished run in the form that its reader needs. Pure functions from results to bytes.
 
 pub mod dry_run;
+pub mod github;
+pub mod gitlab;
+pub mod junit;
+pub mod markdown;
+mod markdown_text;
+pub mod published;
 mod redacted;
+pub mod sarif;
 pub mod text;
 
 pub use redacted::Redacted;

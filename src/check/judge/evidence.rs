@@ -49,6 +49,9 @@ impl Examiner<'_> {
             verification: None,
             deleted_line: None,
             former_fingerprint: None,
+            fileless: path
+                .as_ref()
+                .is_some_and(|path| !self.target.root.join(path).is_file()),
             excerpt: None,
         };
         if path.is_none() {
