@@ -12,6 +12,7 @@ use similar::{DiffTag, TextDiff};
 
 use super::git::records;
 use super::{Base, Entry, Kind, Target, Tree};
+use crate::model::text::printable;
 
 /// By each file's present path, or by its last one if it was deleted.
 pub struct Change(pub BTreeMap<String, ChangedFile>);
@@ -204,15 +205,18 @@ impl ChangedFile {
             .modes()
             .map(|[old, new]| format!("old mode {old}\nnew mode {new}\n"))
             .unwrap_or_default();
-        let name = |side: &str, entry: &Option<Entry>| {
-            entry
-                .as_ref()
-                .map_or("/dev/null".into(), |entry| format!("{side}/{}", entry.path))
-        };
+        let path = printable(self.path());
+        let former = self.former_path().map_or(path.clone(), printable);
+        let old = self
+            .old
+            .as_ref()
+            .map_or("/dev/null".into(), |_| format!("a/{former}"));
+        let new = self
+            .new
+            .as_ref()
+            .map_or("/dev/null".into(), |_| format!("b/{path}"));
         format!(
-            "{modes}--- {}\n+++ {}\n{}",
-            name("a", &self.old),
-            name("b", &self.new),
+            "diff --git a/{former} b/{path}\n{modes}--- {old}\n+++ {new}\n{}",
             self.hunks
         )
     }

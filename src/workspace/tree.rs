@@ -19,6 +19,7 @@ use sha2::Digest;
 
 use super::git::records;
 use super::{Git, STATE_DIR, Target, files};
+use crate::model::Run;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -64,10 +65,7 @@ impl FromIterator<Entry> for Tree {
 impl Tree {
     /// `leave_out` is asked about each file, by its relative path.
     pub fn read(target: &Target, leave_out: impl Fn(&str) -> bool + Sync) -> Result<Self> {
-        let wanted = |path: &str| {
-            !(path.contains(STATE_DIR) && path.split('/').any(|part| part == STATE_DIR)
-                || leave_out(path))
-        };
+        let wanted = |path: &str| !is_ours(path) && !leave_out(path);
         let (mut entries, unknown) = match &target.git {
             Some(git) => list_in_git(git)?,
             None => (Vec::new(), walk(&target.root)?),
@@ -159,6 +157,18 @@ impl Tree {
     }
 }
 
+/// Whether a path is a run's file or local state. Of a nested project's folder nothing else is,
+/// or code could get out of review by moving into one.
+fn is_ours(path: &str) -> bool {
+    path.split_once(STATE_DIR).is_some_and(|(before, after)| {
+        let inside = after.strip_prefix('/');
+        let is_state = |inside: &str| {
+            inside.starts_with(".state/") || Run::is_name(inside) && inside.contains('/')
+        };
+        inside.is_some_and(|inside| before.is_empty() || before.ends_with('/') && is_state(inside))
+    })
+}
+
 /// The entries that the index vouches for, and the paths that must be read.
 fn list_in_git(git: &Git) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
     let [index, touched, untracked] = std::thread::scope(|scope| {
@@ -214,7 +224,7 @@ fn walk(root: &Path) -> Result<Vec<PathBuf>> {
         .filter_entry(|entry| {
             let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
             let name = entry.file_name();
-            name != ".git" && name != STATE_DIR && !(is_dir && entry.path().join(".git").exists())
+            name != ".git" && !(is_dir && entry.path().join(".git").exists())
         })
         .build();
     let mut paths = Vec::new();

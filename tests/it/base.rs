@@ -250,3 +250,42 @@ fn a_subdirectory_is_judged_by_its_own_checks_and_changes() {
     assert_eq!(run["base"]["changed_files"], 1);
     assert_eq!(run["checks"][0]["findings"][0]["path"], "config.js");
 }
+
+#[test]
+fn chunk_mode_is_shown_what_a_change_deleted() {
+    let env = TestEnv::sample();
+    env.write("src/a.js", "first();\nguard(user);\nlast();\n")
+        .write("src/gone.js", "audit(log);\n")
+        .commit("Add files")
+        .write("src/a.js", "first();\nlast();\n")
+        .git(["rm", "--quiet", "src/gone.js"]);
+    env.model.script(|request| {
+        assert!(request.prompt.contains("-guard(user);") && request.prompt.contains("-audit(log);"));
+        let deleted = json!({"path": "src/a.js", "line": 3, "quote": "-guard(user);", "title": "No guard", "detail": "It is gone.", "severity": "high"});
+        doublecheck_testbed::Reply::say(json!({"summary": "One fault.", "findings": [deleted]}).to_string())
+    });
+    let check = judge(
+        &env,
+        QUICK,
+        &["--base", "HEAD", "--builtin-mode", "chunks"],
+        1,
+    );
+    assert_eq!(check["findings"][0]["deleted_line"], 2);
+    assert_eq!(check["coverage"]["seen"], 2);
+}
+
+#[test]
+fn code_in_a_nested_state_folder_is_still_reviewed() {
+    let env = TestEnv::sample();
+    env.write("src/.doublecheck/hidden.js", "steal(keys);\n")
+        .write(
+            "src/.doublecheck/2026-01-01-000000/errors.md",
+            "An earlier report.\n",
+        );
+    finds(
+        &env,
+        json!([finding("src/.doublecheck/hidden.js", "steal(keys);")]),
+    );
+    let check = judge(&env, QUICK, &["--base", "HEAD"], 1);
+    assert_eq!(check["coverage"]["in_scope"], 1);
+}

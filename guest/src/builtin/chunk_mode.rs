@@ -16,6 +16,8 @@ use super::{Event, FINDINGS, REPORT, SCOPE, clip, emit, note, write_atomically};
 /// Models overlook more in a long excerpt, however large their window.
 const MAX_CHUNK_TOKENS: usize = 24_000;
 const MIN_CHUNK_TOKENS: usize = 200;
+const DIFF: &str = "change.diff";
+const ABOUT_A_CHANGE: &str = "\nIt is a diff: `+` marks an added line and `-` a deleted one. Judge only what the change does.\n";
 const TRIES: u32 = 2;
 const MAX_UNANSWERED: usize = 3;
 
@@ -51,6 +53,11 @@ struct Inspection<'a> {
 pub fn run(client: &mut Client, brief: &str, target: &Path, scratch: &Path) -> Result<()> {
     let scope = fs::read(scratch.join(SCOPE)).with_context(|| format!("cannot read `{SCOPE}`"))?;
     let scope = String::from_utf8_lossy(&scope);
+    let diff = match fs::read_to_string(scratch.join(DIFF)) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
+        read => read.with_context(|| format!("cannot read `{DIFF}`"))?,
+    };
+    let about = if diff.is_empty() { "" } else { ABOUT_A_CHANGE };
     let mut inspection = Inspection {
         constraint: if client.is_local() {
             Constraint::ListedLines
@@ -58,8 +65,11 @@ pub fn run(client: &mut Client, brief: &str, target: &Path, scratch: &Path) -> R
             Constraint::Schema
         },
         client,
-        opening: format!("# The standard\n\n{}\n\n# The excerpt\n", brief.trim()),
-        chunker: Chunker::new(target, &scope),
+        opening: format!(
+            "# The standard\n\n{}\n\n# The excerpt\n{about}",
+            brief.trim()
+        ),
+        chunker: Chunker::new(target, &scope).of_change(&diff),
         findings: Vec::new(),
         answered: Vec::new(),
         unanswered: Vec::new(),

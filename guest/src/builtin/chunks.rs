@@ -1,6 +1,6 @@
 //! Cuts the files in scope into chunks of whole lines. It knows nothing of models.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -84,6 +84,8 @@ impl Piece {
 pub struct Chunker<'a> {
     target: &'a Path,
     paths: VecDeque<&'a str>,
+    /// Under `--base`, what is shown of a file is its change: only that has the deleted lines.
+    hunks: HashMap<&'a str, &'a str>,
     waiting: VecDeque<Piece>,
     /// The files that cannot be shown, each with the reason.
     pub left_out: Vec<(String, String)>,
@@ -94,9 +96,20 @@ impl<'a> Chunker<'a> {
         Self {
             target,
             paths: scope.lines().filter(|path| !path.is_empty()).collect(),
+            hunks: HashMap::new(),
             waiting: VecDeque::new(),
             left_out: Vec::new(),
         }
+    }
+
+    /// `diff` has a section for each file in scope, in the same order.
+    pub fn of_change(mut self, diff: &'a str) -> Self {
+        // No line of a hunk starts with a letter.
+        let sections = self.paths.iter().zip(diff.split("\ndiff --git "));
+        let hunks = sections
+            .filter_map(|(path, section)| Some((*path, &section[section.find("\n@@")? + 1..])));
+        self.hunks = hunks.collect();
+        self
     }
 
     /// The next chunk of at most `budget` tokens, empty at the end. A file is split only if no
@@ -146,7 +159,10 @@ impl<'a> Chunker<'a> {
         let file = self.target.join(path);
         // What it leads to is either in scope under its own name or no part of the target.
         ensure!(!file.is_symlink(), "it is a symbolic link");
-        let text = read_text(&file, MAX_FILE_MIB)?;
+        let text = match self.hunks.get(path) {
+            Some(hunks) => hunks.to_string(),
+            None => read_text(&file, MAX_FILE_MIB)?,
+        };
         ensure!(!text.trim().is_empty(), "it is empty");
         let lines: Vec<_> = text.lines().map(str::to_owned).collect();
         let piece = Piece {

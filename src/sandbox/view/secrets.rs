@@ -184,8 +184,7 @@ impl Secrets {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let outside_project = || tree.below(relative).is_empty();
         // Runs in a folder that also holds project files are hidden one by one.
-        let holds_runs = name == STATE_DIR
-            || path == self.output && outside_project()
+        let holds_runs = (name == STATE_DIR || path == self.output) && outside_project()
             || Run::is_name(&name)
                 && (path.parent() == Some(&self.output) || path.join("run.json").exists())
                 && outside_project();
