@@ -45,11 +45,15 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
         check::run(&plan, &runner, &*display).await
     });
     display.clear();
-    let (run, _) = result?;
+    let (run, run_dir) = result?;
+    // The verdict is safe in `run.json`, and a page that is missing does not change it.
+    if let Err(error) = report::html::write(&report::Redacted::new(run.clone()), &run_dir.path) {
+        warn(&format!("{error:#}"));
+    }
     run.warnings[plan.warnings.len()..]
         .iter()
         .for_each(|warning| warn(warning));
-    show(&run, format, env)?;
+    show(&run, &run_dir.path, format, env)?;
     Ok(run.exit())
 }
 

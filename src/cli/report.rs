@@ -11,7 +11,7 @@ use super::{print, warn};
 use crate::check;
 use crate::model::{Environment, Exit, Run, hinted};
 use crate::report::text::{self, Look};
-use crate::report::{Redacted, github, gitlab, junit, published, sarif};
+use crate::report::{Redacted, github, gitlab, html, junit, published, sarif};
 use crate::workspace::STATE_DIR;
 
 #[derive(Args)]
@@ -36,6 +36,8 @@ pub enum RunFormat {
     Github,
     /// GitLab's Code Quality report
     Gitlab,
+    /// The page that is saved as `report.html`
+    Html,
 }
 
 /// The exit code says whether the run could be rendered, not what it found.
@@ -49,12 +51,14 @@ pub fn run(args: ReportArgs, env: &Environment) -> Result<Exit> {
             )
         })
     };
-    let run = check::read_run(&args.run.map_or_else(latest, Ok)?)?;
-    show(&run, args.format, env)?;
+    let path = args.run.map_or_else(latest, Ok)?;
+    let run = check::read_run(&path)?;
+    let directory = path.parent().filter(|_| !path.is_dir()).unwrap_or(&path);
+    show(&run, directory, args.format, env)?;
     Ok(Exit::Success)
 }
 
-pub fn show(run: &Run, format: RunFormat, env: &Environment) -> Result<()> {
+pub fn show(run: &Run, directory: &Path, format: RunFormat, env: &Environment) -> Result<()> {
     let redacted = || Redacted::new(run.clone());
     match format {
         RunFormat::Sarif => {
@@ -69,6 +73,7 @@ pub fn show(run: &Run, format: RunFormat, env: &Environment) -> Result<()> {
         RunFormat::Github => annotate(&redacted(), env),
         RunFormat::Gitlab => print(gitlab::render(&redacted()).as_bytes()),
         RunFormat::Json => print(&run.to_json()),
+        RunFormat::Html => print(html::render(&redacted(), directory)?.as_bytes()),
         // Anywhere but on the user's own screen, it may end up in a log that others read.
         RunFormat::Text if std::io::stdout().is_terminal() => {
             print(text::render(run, look(env)).as_bytes())

@@ -33,7 +33,7 @@ pub fn decode_lossy(bytes: &[u8]) -> String {
 }
 
 /// Whether a character can move the cursor, restyle a terminal or reorder the text around it.
-fn is_active(c: char) -> bool {
+pub fn is_active(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
 }

@@ -3,6 +3,7 @@
 pub mod dry_run;
 pub mod github;
 pub mod gitlab;
+pub mod html;
 pub mod junit;
 pub mod markdown;
 mod markdown_text;

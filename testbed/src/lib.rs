@@ -17,6 +17,7 @@
 //! ```
 
 mod agents;
+mod browser;
 mod env;
 mod model;
 mod process;
@@ -26,6 +27,7 @@ mod shell;
 mod wait;
 
 pub use agents::{Agent, pinned_agents};
+pub use browser::Browser;
 pub use env::{ANTHROPIC_KEY, OPENAI_KEY, SAMPLE_FAULT, SAMPLE_PATH, TestEnv};
 pub use model::{Model, Reply, Request, Usage, Wire};
 pub use process::{Output, Process, Running};

@@ -15,6 +15,7 @@ mod doctor;
 mod endings;
 mod evidence;
 mod failures;
+mod html;
 mod inspector;
 mod local_model;
 mod money;
