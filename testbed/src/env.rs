@@ -356,7 +356,7 @@ fn binary() -> PathBuf {
     }
     let mut dir = std::env::current_exe().expect("the test's own path");
     dir.pop();
-    if dir.ends_with("deps") {
+    if dir.ends_with("deps") || dir.ends_with("examples") {
         dir.pop();
     }
     dir.join("doublecheck")

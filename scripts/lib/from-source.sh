@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# doublecheck as cargo ships it. Both commands ask the registry, so they run before the tests, which
+# then try what came out. Source common.sh first.
+
+from_source_home=$TOOLS/from-source
+
+from_source_install() {
+  local build=${CARGO_TARGET_DIR:-$ROOT/target}
+  build=$(realpath -m "$build")
+  rm -rf "$from_source_home"
+  say "installing the last commit from its git URL"
+  (cd / && cargo install --locked --git "file://$ROOT" --rev "$(git -C "$ROOT" rev-parse HEAD)" \
+    --debug --root "$from_source_home" --target-dir "$build/from-source")
+  say "packaging the crates, and building each from its package"
+  rm -rf "$build/from-source/package"
+  cargo package --locked --allow-dirty --package doublecheck-guest --package doublecheck \
+    --target-dir "$build/from-source"
+  cp "$build"/from-source/package/*.crate "$from_source_home"
+}
+
+from_source_start() { export FROM_SOURCE=$from_source_home; }
+
+from_source_stop() { :; }
