@@ -1,5 +1,6 @@
 //! Tests through the binary. `docs/testing.md` says how they are run and written.
 
+mod action;
 mod agents;
 mod base;
 mod baseline;
@@ -15,12 +16,15 @@ mod doctor;
 mod endings;
 mod evidence;
 mod failures;
+mod from_source;
 mod html;
 mod inspector;
+mod install;
 mod local_model;
 mod money;
 mod probe;
 mod records;
+mod release;
 mod resume;
 mod sandbox;
 mod scripted_model;
@@ -29,3 +33,4 @@ mod shards;
 mod terminal;
 mod untrusted_target;
 mod verify;
+mod workflow;

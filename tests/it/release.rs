@@ -1,0 +1,97 @@
+//! The release workflow's decisions: the version, and which image tags may be written.
+
+use doublecheck_testbed::TestEnv;
+
+use crate::workflow::*;
+
+fn project() -> TestEnv {
+    let env = TestEnv::new();
+    copy_from_repository(&["scripts", "Cargo.toml", "Cargo.lock"], &env.target());
+    env.commit("Start");
+    env
+}
+
+fn next_version(env: &TestEnv, args: &str) -> doublecheck_testbed::Output {
+    bash(env, &format!("scripts/next-version {args}"))
+}
+
+#[test]
+fn the_version_comes_from_the_commits_or_is_given() {
+    let env = project();
+    assert_eq!(
+        next_version(&env, "").stdout.trim(),
+        env!("CARGO_PKG_VERSION")
+    );
+    for (released, message, next) in [
+        ("0.9.0", "feat!: drop a flag", "0.10.0"),
+        ("0.10.0", "Mention feat: in passing", "0.10.1"),
+        ("1.0.0", "fix(cli): a typo", "1.0.1"),
+        ("1.0.1", "feat(cli): a flag", "1.1.0"),
+        (
+            "1.1.0",
+            "fix: a flag\n\nBREAKING CHANGE: it is gone",
+            "2.0.0",
+        ),
+        ("2.0.0", "refactor(cli)!: rename", "3.0.0"),
+    ] {
+        env.git(["tag", &format!("v{released}")]);
+        next_version(&env, "")
+            .expect_code(2)
+            .expect_stderr("no commit since");
+        env.commit(message).commit("Tidy");
+        assert_eq!(next_version(&env, "").stdout.trim(), next, "{message}");
+    }
+    assert_eq!(next_version(&env, "v10.0.0").stdout, "10.0.0\n");
+    for bad in ["2.0.0", "1.9.9", "3.0", "03.0.0", "--write x"] {
+        next_version(&env, bad).expect_code(2);
+    }
+    next_version(&env, "--write 7.8.9").expect_code(0);
+    assert_eq!(
+        env.git(["diff", "--numstat"]),
+        "3\t3\tCargo.lock\n2\t2\tCargo.toml"
+    );
+    assert_eq!(env.git(["diff"]).matches("version = \"7.8.9\"").count(), 5);
+}
+
+#[test]
+fn a_published_image_tag_is_never_changed() {
+    let env = project();
+    env.git(["tag", "v1.2.3"]);
+    let head = env.commit("feat: more").git(["rev-parse", "HEAD"]);
+    env.set("GITHUB_SHA", &head)
+        .set("GITHUB_REPOSITORY", "Owner/Project");
+    for name in ["GITHUB_RUN_ID", "GITHUB_RUN_NUMBER", "GITHUB_RUN_ATTEMPT"] {
+        env.set(name, "1");
+    }
+    let jobs = &yaml(".github/workflows/release.yml")["jobs"];
+    let missing = "echo 'ERROR: image: not found' >&2; exit 1";
+    for (image_only, inspect, code, tags) in [
+        ("false", missing, 0, "1.3.0 latest"),
+        ("false", "echo $GITHUB_SHA", 0, ""),
+        ("false", "echo another", 1, ""),
+        ("false", "echo 503 >&2; exit 1", 1, ""),
+        ("true", "echo another", 0, "1.2.3-r1.1 latest"),
+        ("true", missing, 0, "1.2.3 latest"),
+    ] {
+        stand_in(
+            &env,
+            "docker",
+            &format!("if [[ $3 == inspect ]]; then {inspect}; fi"),
+        );
+        env.write("../calls", "");
+        let (mut context, mut caches) = (Context::default(), Caches::default());
+        context.set("inputs.image-only", image_only);
+        let plan = &jobs["plan"]["steps"].as_array().unwrap()[1..];
+        run_steps(&env, plan, &mut context, &mut caches).expect(0, "version=");
+        for (name, value) in entries(&jobs["plan"]["outputs"]) {
+            let value = context.expand(value);
+            context.set(&format!("needs.plan.outputs.{name}"), value);
+        }
+        let steps = jobs["tag-image"]["steps"].as_array().unwrap();
+        run_steps(&env, steps, &mut context, &mut caches).expect(code, "");
+        let called = calls(&env);
+        let written = called.split("--tag ghcr.io/owner/project-guest:").skip(1);
+        let written: Vec<_> = written.filter_map(|rest| rest.split(' ').next()).collect();
+        assert_eq!(written.join(" "), tags, "{called}");
+    }
+}
