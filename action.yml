@@ -134,7 +134,7 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
 
     - name: Save the results
-      if: always() && steps.prepare.outputs.save == 'true'
+      if: steps.prepare.outputs.save == 'true' && steps.check.outputs.exit-code != ''
       uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/doublecheck/cache/doublecheck/results
