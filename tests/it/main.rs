@@ -16,6 +16,7 @@ mod doctor;
 mod endings;
 mod evidence;
 mod failures;
+mod formats;
 mod from_source;
 mod html;
 mod inspector;
