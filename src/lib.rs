@@ -9,6 +9,7 @@ pub mod cli;
 mod doctor;
 mod init;
 mod model;
+mod post;
 mod report;
 mod runner;
 mod sandbox;

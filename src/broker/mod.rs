@@ -20,9 +20,9 @@ use hyper::{Response, StatusCode};
 
 pub use budget::Budget;
 pub use egress::Egress;
-pub use refusal::Refusal;
+pub use refusal::{Refusal, retry_after};
 pub use session::{Observer, Record, Session};
-pub use upstream::Upstream;
+pub use upstream::{Upstream, client_for};
 
 type Body = UnsyncBoxBody<Bytes, std::io::Error>;
 

@@ -38,33 +38,36 @@ pub(super) enum Answer {
     Rejected(Response<String>),
 }
 
+/// A client that is fit to carry a credential to `base`.
+pub fn client_for(base: &Url) -> reqwest::Result<reqwest::Client> {
+    // It fails only if a provider is installed already.
+    #[allow(
+        deprecated,
+        reason = "ring lacks only post-quantum key exchange, and builds in seconds"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut client = reqwest::Client::builder()
+        // The next address would get the credential too.
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_DEADLINE);
+    if base.scheme() == "http" {
+        // Loading the system's roots takes longer than starting a sandbox.
+        client = client.tls_certs_only([]);
+    }
+    if base
+        .host()
+        .is_some_and(|host| super::egress::is_loopback(&host))
+    {
+        client = client.no_proxy();
+    }
+    client.build()
+}
+
 impl Upstream {
     pub fn new(agent: AgentKind, api: Api, env: &Environment) -> Result<Self> {
         let credential = Arc::new(Credential::find(agent, api, env)?);
         let base = base_url(api, credential.kind, env)?;
-        // It fails only if a provider is installed already.
-        #[allow(
-            deprecated,
-            reason = "ring lacks only post-quantum key exchange, and builds in seconds"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut client = reqwest::Client::builder()
-            // The next address would get the credential too.
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_DEADLINE);
-        if base.scheme() == "http" {
-            // Loading the system's roots takes longer than starting a sandbox.
-            client = client.tls_certs_only([]);
-        }
-        if base
-            .host()
-            .is_some_and(|host| super::egress::is_loopback(&host))
-        {
-            client = client.no_proxy();
-        }
-        let client = client
-            .build()
-            .context("cannot set up TLS for the model API")?;
+        let client = client_for(&base).context("cannot set up TLS for the model API")?;
         Ok(Self {
             api,
             base,

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 
-use super::{print, warn};
+use super::{block_on, print, say, warn};
 use crate::check;
 use crate::model::{Environment, Exit, Run, hinted};
+use crate::post::{self, Outcome};
 use crate::report::text::{self, Look};
 use crate::report::{Redacted, github, gitlab, html, junit, published, sarif};
 use crate::workspace::STATE_DIR;
@@ -19,9 +20,21 @@ pub struct ReportArgs {
     /// The run [default: the latest in .doublecheck]
     #[arg(value_name = "RUN_DIR")]
     run: Option<PathBuf>,
-    /// What standard output gets
-    #[arg(long, value_enum, default_value_t = RunFormat::Text)]
-    format: RunFormat,
+    /// What standard output gets [default: text, or nothing with --post]
+    #[arg(long, value_enum)]
+    format: Option<RunFormat>,
+    /// Post the run on a pull request, as one review and one summary comment
+    #[arg(long, value_enum, value_name = "SERVICE")]
+    post: Option<Service>,
+    /// The pull request to post on [default: that of the workflow's event]
+    #[arg(long, value_name = "N", requires = "post", value_parser = clap::value_parser!(u64).range(1..))]
+    pull_request: Option<u64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Service {
+    /// Reads GITHUB_TOKEN or GH_TOKEN, GITHUB_REPOSITORY, GITHUB_API_URL and GITHUB_EVENT_PATH
+    Github,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -40,7 +53,7 @@ pub enum RunFormat {
     Html,
 }
 
-/// The exit code says whether the run could be rendered, not what it found.
+/// The exit code says whether the run could be rendered or posted, not what it found.
 pub fn run(args: ReportArgs, env: &Environment) -> Result<Exit> {
     let latest = || {
         let mut runs = check::runs_in(Path::new(STATE_DIR)).into_iter();
@@ -54,8 +67,52 @@ pub fn run(args: ReportArgs, env: &Environment) -> Result<Exit> {
     let path = args.run.map_or_else(latest, Ok)?;
     let run = check::read_run(&path)?;
     let directory = path.parent().filter(|_| !path.is_dir()).unwrap_or(&path);
-    show(&run, directory, args.format, env)?;
+    if let Some(format) = args
+        .format
+        .or(args.post.is_none().then_some(RunFormat::Text))
+    {
+        show(&run, directory, format, env)?;
+    }
+    if let Some(Service::Github) = args.post {
+        post_on_github(&Redacted::new(run), args.pull_request, args.format, env)?;
+    }
     Ok(Exit::Success)
+}
+
+fn post_on_github(
+    run: &Redacted,
+    number: Option<u64>,
+    shown: Option<RunFormat>,
+    env: &Environment,
+) -> Result<()> {
+    let in_workflow = env
+        .path("GITHUB_EVENT_PATH")
+        .or(env.path("GITHUB_STEP_SUMMARY"))
+        .is_some();
+    match block_on(post::github(run, env, number, &warn))? {
+        Outcome::Posted(done) => say(&done),
+        Outcome::ReadOnly(answer) if in_workflow => {
+            warn(&format!(
+                "the token cannot post, as on a pull request from a fork or without `pull-requests: write`; the results are in annotations and the step summary instead ({answer})"
+            ));
+            match shown {
+                None => annotate(run, env)?,
+                Some(RunFormat::Github) => {}
+                // Standard output is taken, and the runner reads commands from both streams.
+                Some(_) => {
+                    say(github::commands(run).trim_end());
+                    append_summary(run, env)?;
+                }
+            }
+        }
+        Outcome::ReadOnly(answer) => {
+            return Err(hinted(
+                format!("the token cannot post ({answer})"),
+                "use one that has `pull-requests: write`",
+            ));
+        }
+    }
+    Ok(())
 }
 
 pub fn show(run: &Run, directory: &Path, format: RunFormat, env: &Environment) -> Result<()> {
@@ -84,6 +141,10 @@ pub fn show(run: &Run, directory: &Path, format: RunFormat, env: &Environment) -
 
 fn annotate(run: &Redacted, env: &Environment) -> Result<()> {
     print(github::commands(run).as_bytes())?;
+    append_summary(run, env)
+}
+
+fn append_summary(run: &Redacted, env: &Environment) -> Result<()> {
     let Some(path) = env.path("GITHUB_STEP_SUMMARY") else {
         return Ok(());
     };

@@ -143,6 +143,17 @@ pub fn finding(run: &Redacted, (check, finding): Found) -> String {
     parts.collect::<Vec<_>>().join("\n\n")
 }
 
+/// A finding as a comment beside its code.
+pub fn comment((check, finding): Found) -> String {
+    let head = format!(
+        "#### {}\n\n{}",
+        inline(&published::title(finding)),
+        tags(check, finding)
+    );
+    let parts = [head].into_iter().chain(detail(finding));
+    parts.collect::<Vec<_>>().join("\n\n")
+}
+
 fn tags(check: &CheckResult, finding: &Finding) -> String {
     let verification = finding
         .verification

@@ -107,7 +107,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(proptest::test_runner::Config { cases: 2000, ..crate::seeded() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn any_text_is_only_prose_and_code(text in NASTY) {

@@ -19,6 +19,7 @@
 mod agents;
 mod browser;
 mod env;
+mod github;
 mod model;
 mod process;
 mod run;
@@ -29,6 +30,7 @@ mod wait;
 pub use agents::{Agent, pinned_agents};
 pub use browser::Browser;
 pub use env::{ANTHROPIC_KEY, OPENAI_KEY, SAMPLE_FAULT, SAMPLE_PATH, TestEnv};
+pub use github::{GITHUB_TOKEN, GitHub, PullRequest};
 pub use model::{Model, Reply, Request, Usage, Wire};
 pub use process::{Output, Process, Running};
 pub use run::Run;

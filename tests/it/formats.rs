@@ -121,7 +121,7 @@ fn mixed() -> TestEnv {
 }
 
 fn schema_errors(sarif: &Value) -> Option<String> {
-    // The OASIS schema has one pattern with a stray bracket, which strict readers refuse.
+    // OASIS's schema, as the serde-sarif crate ships it. Strict readers refuse its stray bracket.
     let schema = include_str!("../schemas/sarif-2.1.0.json").replace("{2}]?$", "{2}$");
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     let schema = serde_json::from_str(&schema).unwrap();

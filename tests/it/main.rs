@@ -23,6 +23,7 @@ mod inspector;
 mod install;
 mod local_model;
 mod money;
+mod post;
 mod probe;
 mod records;
 mod release;

@@ -1,0 +1,276 @@
+//! Posts a run on a GitHub pull request: one review, and one summary that is edited in place.
+//! All that it remembers is in its own comments.
+
+mod api;
+mod diff;
+mod pull;
+mod record;
+mod summary;
+
+use anyhow::{Context, Result};
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::api::{Api, Refused};
+use self::diff::Diff;
+use self::pull::Pull;
+use self::record::{Holds, Marker, Record, Witness, ids};
+use crate::model::Environment;
+use crate::model::text::count;
+use crate::report::markdown::{self, Page};
+use crate::report::{Redacted, published};
+
+/// GitHub refuses 65,536 characters.
+const MAX_BODY_BYTES: usize = 65_000;
+/// Only the most severe get a comment of their own: a large review can time out.
+const MAX_COMMENTS: usize = 50;
+
+pub enum Outcome {
+    /// What was done, in a line.
+    Posted(String),
+    /// The token may not write, as on a pull request from a fork. It holds GitHub's answer.
+    ReadOnly(String),
+}
+
+#[derive(Deserialize)]
+struct Comment {
+    id: u64,
+    body: Option<String>,
+    /// Null for a deleted account.
+    user: Value,
+}
+
+/// One of our own comments or reviews.
+struct Ours {
+    id: u64,
+    holds: Holds,
+    text: String,
+}
+
+struct Poster<'a> {
+    run: &'a Redacted,
+    api: Api<'a>,
+    pull: Pull,
+    warn: &'a dyn Fn(&str),
+}
+
+/// The pull request as it stands.
+struct Thread {
+    commit: String,
+    stale: bool,
+    diff: Diff,
+    /// Inline comments, then reviews, then plain comments.
+    ours: Vec<Ours>,
+}
+
+pub async fn github(
+    run: &Redacted,
+    env: &Environment,
+    number: Option<u64>,
+    warn: &dyn Fn(&str),
+) -> Result<Outcome> {
+    let poster = Poster {
+        run,
+        pull: Pull::find(env, number)?,
+        api: Api::new(env, warn)?,
+        warn,
+    };
+    let thread = poster.read().await?;
+    match poster.write(thread).await {
+        Ok(done) => Ok(Outcome::Posted(done)),
+        Err(error) => match error.downcast_ref() {
+            Some(refused @ Refused::Forbidden(_)) => Ok(Outcome::ReadOnly(refused.to_string())),
+            _ => Err(error),
+        },
+    }
+}
+
+impl Poster<'_> {
+    fn path(&self, kind: &str, rest: &str) -> String {
+        self.pull
+            .path(&format!("{kind}/{}{rest}", self.pull.number))
+    }
+
+    fn marked(&self, holds: Holds, text: &str) -> String {
+        let target = self.run.prefix.clone();
+        Marker { target, holds }.above(text.trim())
+    }
+
+    async fn read(&self) -> Result<Thread> {
+        let pull: Value = self.api.get(&self.path("pulls", "")).await?;
+        let head = pull["head"]["sha"]
+            .as_str()
+            .context("GitHub names no head for the pull request")?;
+        let commit = self.pull.reviewed.as_deref().unwrap_or(head);
+        let login = self.api.login().await?;
+        // Anyone can copy a marker, so it counts only under our own name.
+        let own = |comment: Comment| {
+            let body = comment.body.filter(|_| comment.user["login"] == login)?;
+            let (marker, text) = Marker::split(&body)?;
+            (marker.target == self.run.prefix).then(|| Ours {
+                id: comment.id,
+                holds: marker.holds,
+                text: text.into(),
+            })
+        };
+        let mut ours = Vec::new();
+        for (kind, list) in [
+            ("pulls", "/comments"),
+            ("pulls", "/reviews"),
+            ("issues", "/comments"),
+        ] {
+            let comments = self.api.list(&self.path(kind, list)).await?;
+            ours.extend(comments.into_iter().filter_map(&own));
+        }
+        Ok(Thread {
+            stale: commit != head,
+            commit: commit.into(),
+            diff: Diff::new(self.api.list(&self.path("pulls", "/files")).await?),
+            ours,
+        })
+    }
+
+    async fn write(&self, mut thread: Thread) -> Result<String> {
+        let ours = std::mem::take(&mut thread.ours);
+        let witness = Witness::new(self.run, &thread.diff, thread.stale);
+        let (mut inline, mut refused, mut summary, mut edited) = (Vec::new(), Vec::new(), None, 0);
+        for Ours { id, holds, text } in ours {
+            match holds {
+                Holds::Finding(before) => {
+                    let record = witness.update(before.clone());
+                    if record.state != before.state {
+                        let text = text.trim_start_matches(before.state.banner()).trim();
+                        let text = format!("{}\n\n{text}", record.state.banner());
+                        let body = self.marked(Holds::Finding(record.clone()), &text);
+                        self.edit("pulls", id, body).await?;
+                        edited += 1;
+                    }
+                    inline.push(record);
+                }
+                Holds::Refused(ids) => refused.extend(ids),
+                Holds::Summary(records) => summary = summary.or(Some((id, records, text))),
+            }
+        }
+        let is_posted =
+            |id: &str| inline.iter().any(|it| it.id == id) || refused.iter().any(|it| it == id);
+        // A review that fails must not cost the summary, which then holds its findings.
+        let review = self.review(&thread, &witness, is_posted).await;
+        let added = match review {
+            Err(error) if matches!(error.downcast_ref(), Some(Refused::Forbidden(_))) => {
+                return Err(error);
+            }
+            Err(error) => Err(error),
+            Ok(records) => {
+                let number = records.len();
+                inline.extend(records);
+                Ok(number)
+            }
+        };
+
+        let earlier = summary.as_ref().map(|(_, records, _)| records.clone());
+        let body = summary::body(
+            self.run,
+            &witness,
+            &thread.commit,
+            &inline,
+            earlier.unwrap_or_default(),
+        );
+        let did = match summary
+            .map(|(id, records, text)| (id, self.marked(Holds::Summary(records), &text)))
+        {
+            Some((_, before)) if before == body => "unchanged",
+            Some((id, _)) => {
+                self.edit("issues", id, body).await?;
+                "edited"
+            }
+            None => {
+                let path = self.path("issues", "/comments");
+                self.api
+                    .write(Method::POST, &path, json!({"body": body}))
+                    .await?;
+                "posted"
+            }
+        };
+        Ok(format!(
+            "{}#{}: {}, {edited} edited, summary {did}",
+            self.pull.repository,
+            self.pull.number,
+            count(added?, "new comment")
+        ))
+    }
+
+    async fn edit(&self, kind: &str, id: u64, body: String) -> Result<()> {
+        let path = self.pull.path(&format!("{kind}/comments/{id}"));
+        self.api
+            .write(Method::PATCH, &path, json!({"body": body}))
+            .await
+    }
+
+    /// Posts the findings that are new to the diff, and gives those that got a comment.
+    async fn review(
+        &self,
+        thread: &Thread,
+        witness: &Witness<'_>,
+        is_posted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Record>> {
+        let placed = published::new_findings(self.run)
+            .into_iter()
+            .filter_map(|found| {
+                let path = published::repository_path(self.run, &found.1.path);
+                Some((found, thread.diff.place(&path, found.1)?))
+            });
+        // Cut before those already posted are dropped, or each repeat would post fifty more.
+        let (found, mut comments): (Vec<_>, Vec<_>) = placed
+            .take(MAX_COMMENTS)
+            .filter(|((_, finding), _)| !ids(finding).any(&is_posted))
+            .unzip();
+        if found.is_empty() {
+            return Ok(Vec::new());
+        }
+        let records: Vec<_> = found.iter().map(|found| witness.record(*found)).collect();
+        for ((comment, found), record) in comments.iter_mut().zip(&found).zip(&records) {
+            comment["body"] = self
+                .marked(Holds::Finding(record.clone()), &markdown::comment(*found))
+                .into();
+        }
+        let path = self.path("pulls", "/reviews");
+        let opening = format!(
+            "doublecheck has {} in this change.",
+            count(found.len(), "new finding")
+        );
+        let review = json!({"commit_id": thread.commit, "event": "COMMENT", "body": opening, "comments": comments});
+        if self
+            .submit(&path, review, "its findings go in the review's body")
+            .await?
+        {
+            return Ok(records);
+        }
+
+        let refused = || Holds::Refused(records.iter().map(|record| record.id.clone()).collect());
+        let mut page = Page::new(MAX_BODY_BYTES.saturating_sub(self.marked(refused(), "").len()));
+        page.push(&opening);
+        for found in found {
+            page.push(&markdown::finding(self.run, found));
+        }
+        let body = self.marked(refused(), &page.finish());
+        let review = json!({"commit_id": thread.commit, "event": "COMMENT", "body": body});
+        self.submit(&path, review, "its findings are in the summary only")
+            .await?;
+        Ok(Vec::new())
+    }
+
+    /// Says whether GitHub took the review.
+    async fn submit(&self, path: &str, review: Value, otherwise: &str) -> Result<bool> {
+        let Err(error) = self.api.write(Method::POST, path, review).await else {
+            return Ok(true);
+        };
+        let Some(refused @ Refused::Invalid(_)) = error.downcast_ref() else {
+            return Err(error);
+        };
+        (self.warn)(&format!(
+            "the review was refused, so {otherwise}: {refused}"
+        ));
+        Ok(false)
+    }
+}
