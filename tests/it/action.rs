@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use doublecheck_testbed::{ANTHROPIC_KEY, Reply, Response, Server, TestEnv, Value, json};
+use doublecheck_testbed::{ANTHROPIC_KEY, GitHub, Reply, Response, Server, TestEnv, Value, json};
 
 use crate::inspector::{finding, finds, sample_finding};
 use crate::workflow::*;
@@ -266,6 +266,29 @@ fn a_failed_check_is_reported_before_the_job_fails() {
         ["2", "false"]
     );
     assert!(ci.env.read("../summary.md").contains("errors"));
+}
+
+#[test]
+fn findings_are_posted_before_they_fail_the_job() {
+    let mut ci = Actions::new();
+    open_pull_request(&ci.env);
+    let github = GitHub::start(&ci.env);
+    github.show_diff(&ci.env, "main");
+    github.pull().commits = vec![ci.env.git(["rev-parse", "HEAD"])];
+    // The token has to come through the action's input.
+    let token = bash(&ci.env, "printf %s $GITHUB_TOKEN").stdout;
+    ci.env.unset("GITHUB_TOKEN");
+    ci.context.set("github.token", token);
+    ci.with = json!({"binary": ci.env.binary()});
+    finds(&ci.env, json!([finding("a.js", "swallow();")]));
+
+    github.pull().read_only = true;
+    let job = ci.run("pull_request").expect(1, "the token cannot post");
+    assert_eq!(job.log.matches("::error file=a.js").count(), 1);
+    github.pull().read_only = false;
+    ci.run("pull_request").expect(1, "::error file=a.js");
+    let pull = github.pull();
+    assert_eq!([pull.inline.len(), pull.comments.len()], [1, 1]);
 }
 
 #[test]
