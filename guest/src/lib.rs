@@ -11,11 +11,15 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-/// The guest program: `supervise`, or `builtin SETTINGS`. `args` leaves out the program's name.
+/// This crate's files, by path, from which an image can be built anywhere.
+pub const SOURCE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/source.rs"));
+
+/// The guest program: `supervise [--own-user]`, `boot UID GID` or `builtin SETTINGS`. `args` leaves
+/// out the program's name.
 pub fn main(args: &[OsString]) -> ExitCode {
     match args {
         #[cfg(target_os = "linux")]
-        [role] if role == "supervise" => supervisor::main(),
+        [role, rest @ ..] if role == "supervise" || role == "boot" => supervisor::main(rest),
         [role, settings] if role == "builtin" => builtin::main(Path::new(settings)),
         _ => {
             eprintln!(

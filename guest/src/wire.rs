@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
 /// Raised with any change to the messages below or to [`crate::layout`].
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The largest file that the supervisor sends back.
 pub const MAX_FILE_BYTES: usize = 4 << 20;
@@ -35,6 +35,8 @@ pub enum Order {
     Launch(Launch),
     /// Kills the running program and all that it started.
     Stop,
+    /// Asks what is at these paths, between launches.
+    Describe(Vec<String>),
 }
 
 impl Message for Order {
@@ -79,6 +81,30 @@ pub enum Notice {
     },
     /// The last notice of a launch. No process of it is left.
     Ended(Ending),
+    Described(Vec<Option<Stamp>>),
+}
+
+/// Enough to tell a file from another checkout's copy of it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    bytes: u64,
+    /// In whole seconds, which every way of sharing files keeps.
+    modified: u64,
+}
+
+impl Stamp {
+    pub fn of(path: &str) -> Option<Self> {
+        let file = std::fs::symlink_metadata(path).ok()?;
+        let modified = file
+            .modified()
+            .ok()?
+            .duration_since(std::time::UNIX_EPOCH)
+            .unwrap_or_default();
+        Some(Self {
+            bytes: file.len(),
+            modified: modified.as_secs(),
+        })
+    }
 }
 
 impl Message for Notice {

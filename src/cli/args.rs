@@ -35,6 +35,8 @@ pub enum Command {
     Init(InitArgs),
     /// Try the sandboxes, agents, credentials, config and checks
     Doctor(DoctorArgs),
+    /// Make the kernel and initramfs of `--sandbox vm` from the distribution's packages
+    PrepareVm,
     /// Print a shell's completion script
     Completions(CompletionsArgs),
     /// Print the man page
@@ -136,7 +138,7 @@ pub struct AgentArgs {
     /// Start no model request once this many tokens are spent
     #[arg(long, value_name = "N")]
     budget_tokens: Option<NonZeroU64>,
-    /// Where agents run [default: bwrap]
+    /// Where agents run [default: bwrap on Linux, else docker]
     #[arg(long, value_enum)]
     sandbox: Option<SandboxKind>,
     /// What agents can reach: only the model API, or the internet too [default: model]

@@ -1,12 +1,14 @@
 //! `doublecheck doctor`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
 use console::Style;
 
 use super::args::{AgentArgs, Format};
+use super::progress::Display;
 use super::report::look;
 use super::{block_on, print, print_json};
 use crate::doctor::{self, Diagnosis, Health};
@@ -26,7 +28,13 @@ pub struct DoctorArgs {
 }
 
 pub fn run(args: DoctorArgs, env: &Environment) -> Result<Exit> {
-    let diagnoses = block_on(doctor::examine(&args.target, &args.agents.into(), env))?;
+    let events = Arc::new(Display::new()).events();
+    let diagnoses = block_on(doctor::examine(
+        &args.target,
+        &args.agents.into(),
+        env,
+        events,
+    ))?;
     match args.format {
         Format::Json => print_json(&diagnoses)?,
         Format::Text => print(

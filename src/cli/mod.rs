@@ -37,6 +37,10 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args, &env),
         Command::Init(args) => init::run(args, &env),
         Command::Doctor(args) => doctor::run(args, &env),
+        Command::PrepareVm => crate::sandbox::prepare_vm(&env).map(|directory| {
+            say(&format!("the vm sandbox is ready: {}", directory.display()));
+            Exit::Success
+        }),
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::man(args),
     };

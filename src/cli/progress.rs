@@ -13,6 +13,7 @@ use crate::model::redact::redact;
 use crate::model::text::{one_line, printable};
 use crate::model::{CheckResult, Status, Usage};
 use crate::runner::{Event, Events};
+use crate::sandbox::Preparation;
 
 const NAME_COLUMNS: usize = 28;
 const TICK: Duration = Duration::from_millis(120);
@@ -29,6 +30,7 @@ pub struct Display {
 struct Rows {
     running: HashMap<String, (ProgressBar, Usage)>,
     ended: Usage,
+    preparing: Option<ProgressBar>,
 }
 
 fn style(template: &str) -> ProgressStyle {
@@ -93,6 +95,23 @@ impl Display {
     fn draw(&self, label: &str, event: Event) {
         let mut rows = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         match (event, rows.running.get_mut(label)) {
+            (Event::Preparing(Preparation::Note(note)), _) => self.line(&note),
+            (Event::Preparing(Preparation::Step { done, total, what }), _) => {
+                let bar = rows.preparing.get_or_insert_with(|| {
+                    self.bars.add(ProgressBar::new(0).with_style(style(
+                        "  {bar:28.cyan} {pos}/{len} {elapsed:>4}  {wide_msg}",
+                    )))
+                });
+                bar.enable_steady_tick(TICK);
+                bar.set_length(total as u64);
+                bar.set_position(done as u64);
+                bar.set_message(printable(&what).into_owned());
+            }
+            (Event::Preparing(Preparation::Done), _) => rows
+                .preparing
+                .take()
+                .iter()
+                .for_each(ProgressBar::finish_and_clear),
             (Event::Started, _) => {
                 let row = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden())
                     .with_style(style("{spinner:.cyan} {prefix} {elapsed:>4} {human_pos:>9} tokens  {wide_msg:.dim}"))
@@ -141,7 +160,11 @@ fn log(label: &str, event: Event) {
         Event::Started => format!("[{label}] [start]"),
         Event::Activity { kind, detail } => format!("[{label}] [{kind}] {detail}"),
         Event::Stderr(line) => format!("[{label}] ! {line}"),
-        Event::Used(_) | Event::Ended => return,
+        Event::Preparing(Preparation::Note(note)) => note,
+        Event::Preparing(Preparation::Step { done, total, what }) => {
+            format!("[{label}] [{done}/{total}] {what}")
+        }
+        Event::Preparing(Preparation::Done) | Event::Used(_) | Event::Ended => return,
     };
     say(&printable(&line));
 }

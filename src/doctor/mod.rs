@@ -13,8 +13,8 @@ use crate::broker::{Budget, Egress, Upstream};
 use crate::check::{self, Rules};
 use crate::model::text::count;
 use crate::model::{AgentKind, Environment, Hinted, SandboxKind, hinted};
-use crate::runner::{Brake, Runner};
-use crate::sandbox::{self, Secrets, Spec, View};
+use crate::runner::{Brake, Events, Runner};
+use crate::sandbox::{self, Effort, Secrets, View};
 use crate::workspace::config::Settings;
 use crate::workspace::{STATE_DIR, Target, Tree};
 
@@ -85,7 +85,12 @@ impl Chart {
     }
 }
 
-pub async fn examine(target: &Path, flags: &Settings, env: &Environment) -> Result<Vec<Diagnosis>> {
+pub async fn examine(
+    target: &Path,
+    flags: &Settings,
+    env: &Environment,
+    events: Events,
+) -> Result<Vec<Diagnosis>> {
     let target = Target::open(target, env)?;
     View::admit(&target.root)?;
     let mut chart = Chart::default();
@@ -100,7 +105,7 @@ pub async fn examine(target: &Path, flags: &Settings, env: &Environment) -> Resu
     )?;
     let view = Arc::new(View::of(&target, &tree, &secrets, env)?);
     for kind in SandboxKind::value_variants() {
-        sandbox(&mut chart, *kind, &settings, &view, env).await;
+        sandbox(&mut chart, *kind, &settings, &view, env, &events).await;
     }
     credentials(&mut chart, &settings, env);
     Ok(chart.0)
@@ -166,29 +171,31 @@ async fn sandbox(
     settings: &Settings,
     view: &Arc<View>,
     env: &Environment,
+    events: &Events,
 ) {
     let chosen = kind == settings.sandbox();
-    let spec = |agent| Spec {
-        agent,
-        view: view.clone(),
-    };
-    let mut runner = None;
-    let started = async {
+    let start = async {
         let backend = sandbox::open(kind, env)?;
-        let runner = runner.insert(Runner::new(
+        let runner = Runner::new(
             backend.clone(),
             &Settings::default(),
             Brake::default(),
-            Arc::new(|_, _| {}),
-        )?);
-        let target = view.target.to_string_lossy();
+            events.clone(),
+        )?;
         runner
-            .trial(&spec(AgentKind::Builtin), &["test", "-r", &target])
+            .prepare(if chosen {
+                Effort::Provide
+            } else {
+                Effort::LookOnly
+            })
             .await?;
-        anyhow::Ok(backend)
+        runner
+            .trial(&runner.spec(AgentKind::Builtin, view.clone()), &["true"])
+            .await?;
+        anyhow::Ok((backend, runner))
     };
-    let (backend, result) = match started.await {
-        Ok(backend) => (Some(backend), Ok("starts, and sees the target".into())),
+    let (started, result) = match start.await {
+        Ok(started) => (Some(started), Ok("starts, and sees the target".into())),
         Err(error) => (None, Err(error)),
     };
     chart.note(
@@ -197,9 +204,10 @@ async fn sandbox(
         result,
         "mend that, or pick another with `--sandbox`",
     );
-    let (Some(backend), Some(runner)) = (backend, runner) else {
+    let Some((backend, runner)) = started else {
         return;
     };
+    let spec = |agent| runner.spec(agent, view.clone());
     for agent in [AgentKind::Claude, AgentKind::Codex] {
         let version = async {
             backend.agent_version(agent)?;

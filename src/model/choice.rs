@@ -31,6 +31,8 @@ pub enum AgentKind {
 #[serde(rename_all = "lowercase")]
 pub enum SandboxKind {
     Bwrap,
+    Docker,
+    Vm,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use crate::model::Usage;
+use crate::sandbox::Preparation;
 
 /// Text in an event may come from a guest, and must be escaped for wherever it is shown.
 #[derive(Clone, Debug)]
 pub enum Event {
+    /// The backend's own work before any job. The label is the backend's name.
+    Preparing(Preparation),
     Started,
     /// A tool call, something said, a retry or a refusal.
     Activity {

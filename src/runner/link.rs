@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use doublecheck_guest::mux::{self, Channel};
-use doublecheck_guest::wire::{self, Notice, Order};
+use doublecheck_guest::wire::{self, GreetingError, Notice, Order, Stamp};
 use futures::future::BoxFuture;
 use tokio::io::{ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::sandbox::{Backend, Guest, Spec, Stream};
+use crate::model::hinted;
+use crate::sandbox::{Backend, Guest, SHARE_THE_TARGET, Spec, Stream};
 
 const START_DEADLINE: Duration = Duration::from_secs(120);
 
@@ -35,8 +36,49 @@ impl Link {
         let shaken = tokio::time::timeout(START_DEADLINE, shake_hands(stream)).await;
         match shaken.context("the supervisor did not answer").flatten() {
             Ok(channels) => Ok(Self { channels, teardown }),
-            Err(error) => Err(teardown.await.unwrap_or(error)),
+            Err(error) => Err(match (error.downcast_ref(), teardown.await) {
+                (Some(GreetingError::Version(_)), _) => hinted(
+                    error.to_string(),
+                    "rebuild the guest's image from this version's Dockerfile.guest, or unset DOUBLECHECK_GUEST_IMAGE",
+                ),
+                (_, said) => said.unwrap_or(error),
+            }),
         }
+    }
+
+    /// Also makes sure that the guest sees the host's files. An engine in a virtual machine or on
+    /// another host may have an empty folder, or another checkout, at the same path.
+    pub async fn open_first(backend: &dyn Backend, spec: &Spec) -> Result<Self> {
+        let mut link = Self::open(backend, spec).await?;
+        let landmarks = &spec.view.landmarks;
+        let ask = async {
+            link.channels
+                .orders
+                .send(&Order::Describe(landmarks.clone()))
+                .await?;
+            link.channels.notices.receive().await
+        };
+        let answer = tokio::time::timeout(START_DEADLINE, ask).await;
+        // One that is being edited just now may differ.
+        let agree = |theirs: &[Option<Stamp>]| {
+            let same = landmarks
+                .iter()
+                .zip(theirs)
+                .filter(|(path, theirs)| Stamp::of(path) == **theirs);
+            same.count() * 2 > landmarks.len() || landmarks.is_empty()
+        };
+        let error = match answer {
+            Ok(Ok(Notice::Described(theirs))) if agree(&theirs) => return Ok(link),
+            Ok(Ok(_)) => hinted(
+                format!(
+                    "it does not see the files that are in `{}`",
+                    spec.view.target.display()
+                ),
+                SHARE_THE_TARGET,
+            ),
+            _ => anyhow::anyhow!("the supervisor stopped answering"),
+        };
+        Err(link.close().await.unwrap_or(error))
     }
 
     /// Ends the sandbox, and gives what its backend had to say.

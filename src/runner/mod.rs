@@ -20,7 +20,7 @@ pub use self::job::{Failure, Files, Job, Outcome, ReadyAgent, Repair};
 use self::link::Link;
 use crate::broker::{Budget, Egress};
 use crate::model::{AgentKind, Stop};
-use crate::sandbox::{Backend, Spec, View};
+use crate::sandbox::{Backend, Effort, Spec, View};
 use crate::workspace::config::Settings;
 
 const MAX_TASKS: u64 = 512;
@@ -94,11 +94,32 @@ impl Runner {
         })
     }
 
+    pub fn spec(&self, agent: AgentKind, view: Arc<View>) -> Spec {
+        Spec {
+            agent,
+            view,
+            limits: self.limits,
+        }
+    }
+
+    pub async fn prepare(&self, effort: Effort) -> Result<()> {
+        let label = self.backend.kind().to_string();
+        self.backend
+            .prepare(effort, &|step| {
+                (self.events)(&label, Event::Preparing(step))
+            })
+            .await
+    }
+
     /// Starts the first sandbox ahead of its job, so that one that cannot start is one error up front.
     pub async fn warm_up(&self, agent: AgentKind, view: Arc<View>) -> Result<()> {
-        let spec = Spec { agent, view };
+        let spec = self.spec(agent, view);
+        let start = async {
+            self.prepare(Effort::Provide).await?;
+            Link::open_first(&*self.backend, &spec).await
+        };
         let link = tokio::select! {
-            link = Link::open(&*self.backend, &spec) => link,
+            link = start => link,
             () = self.brake.interrupted() => return Ok(()),
         };
         let link =

@@ -18,7 +18,6 @@ use super::{Event, Events, Failure, Job, Outcome, Runner};
 use crate::agent::{PROMPT_FILE, Surroundings, Task};
 use crate::broker::{Observer, Record, Refusal, Session};
 use crate::model::{Hinted, JobRecord, Step, Stop, Usage, seconds, text};
-use crate::sandbox::Spec;
 
 /// How long a guest that was told to stop may take to send what it has.
 const STOP_GRACE: Duration = Duration::from_secs(10);
@@ -157,10 +156,7 @@ struct JobRun<'a> {
 impl JobRun<'_> {
     async fn in_sandbox(&mut self) -> Result<(), Failure> {
         let Self { runner, job, .. } = *self;
-        let spec = Spec {
-            agent: job.agent.agent.kind,
-            view: job.view.clone(),
-        };
+        let spec = runner.spec(job.agent.agent.kind, job.view.clone());
         let mut link = tokio::select! {
             link = runner.sandbox(&spec) => link.map_err(|error| Failure::Sandbox(Hinted::flatten(&error)))?,
             () = runner.brake.interrupted() => return Err(Failure::Stopped(Stop::Interrupted)),

@@ -4,11 +4,15 @@
 
 #[cfg(target_os = "linux")]
 mod bwrap;
+mod docker;
 mod view;
+#[cfg(target_os = "linux")]
+mod vm;
 
 use std::sync::Arc;
 
 use anyhow::Result;
+use doublecheck_guest::wire::Limits;
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -22,12 +26,43 @@ pub trait Backend: Send + Sync {
     /// would not find the agent on their `PATH`.
     fn agent_version(&self, agent: AgentKind) -> Result<String>;
 
+    /// Does what must be done once before any guest starts, such as fetching an image.
+    fn prepare<'a>(&'a self, _effort: Effort, _tell: &'a Tell) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
     fn start<'a>(&'a self, spec: &'a Spec) -> BoxFuture<'a, Result<Guest>>;
 }
+
+/// The fix for an engine that does not see what the host does.
+pub const SHARE_THE_TARGET: &str = "use an engine on this machine, and share the target and doublecheck's cache directory with \
+    its virtual machine (Docker Desktop: Resources, File sharing; Colima: `--mount`)";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Fetch or build what is missing.
+    Provide,
+    /// What is missing is an error.
+    LookOnly,
+}
+
+#[derive(Clone, Debug)]
+pub enum Preparation {
+    Note(String),
+    Step {
+        done: usize,
+        total: usize,
+        what: String,
+    },
+    Done,
+}
+
+pub type Tell<'a> = dyn Fn(Preparation) + Sync + 'a;
 
 pub struct Spec {
     pub agent: AgentKind,
     pub view: Arc<View>,
+    pub limits: Limits,
 }
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -48,7 +83,29 @@ pub fn open(kind: SandboxKind, env: &Environment) -> Result<Arc<dyn Backend>> {
     match kind {
         #[cfg(target_os = "linux")]
         SandboxKind::Bwrap => Ok(Arc::new(bwrap::Bwrap::new(env)?)),
+        #[cfg(target_os = "linux")]
+        SandboxKind::Vm => Ok(Arc::new(vm::Vm::new(env)?)),
         #[cfg(not(target_os = "linux"))]
-        SandboxKind::Bwrap => anyhow::bail!("bubblewrap runs only on Linux"),
+        SandboxKind::Bwrap | SandboxKind::Vm => Err(only_on_linux(kind)),
+        SandboxKind::Docker => Ok(Arc::new(docker::Docker::new(env)?)),
     }
+}
+
+/// Makes the kernel and initramfs of the vm sandbox, and gives their directory.
+#[cfg(target_os = "linux")]
+pub fn prepare_vm(env: &Environment) -> Result<std::path::PathBuf> {
+    Ok(vm::Image::prepare(env)?.directory)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn prepare_vm(_env: &Environment) -> Result<std::path::PathBuf> {
+    Err(only_on_linux(SandboxKind::Vm))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn only_on_linux(kind: SandboxKind) -> anyhow::Error {
+    crate::model::hinted(
+        format!("the {kind} sandbox runs only on Linux"),
+        "use `--sandbox docker`",
+    )
 }

@@ -156,7 +156,7 @@ impl Settings {
             (
                 "sandbox",
                 self.sandbox
-                    .is_some_and(|sandbox| Some(sandbox) != user.sandbox),
+                    .is_some_and(|sandbox| sandbox != user.sandbox()),
             ),
             (
                 "network",
@@ -211,7 +211,11 @@ impl Settings {
     }
 
     pub fn sandbox(&self) -> SandboxKind {
-        self.sandbox.unwrap_or(SandboxKind::Bwrap)
+        self.sandbox.unwrap_or(if cfg!(target_os = "linux") {
+            SandboxKind::Bwrap
+        } else {
+            SandboxKind::Docker
+        })
     }
 
     pub fn parallel(&self) -> NonZeroU32 {

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Resource, Rlimit, WaitOptions};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::time::Instant;
 
 use super::{Host, watch};
 use crate::wire::{Ending, Launch, MAX_FILE_BYTES, Notice};
@@ -22,8 +22,8 @@ use crate::wire::{Ending, Launch, MAX_FILE_BYTES, Notice};
 const WATCH_EVERY: Duration = Duration::from_millis(100);
 const CHUNK_BYTES: usize = 32 << 10;
 
-pub(super) async fn run(launch: &Launch, host: &mut Host) -> Result<()> {
-    let ending = supervise(launch, host).await?;
+pub(super) async fn run(launch: &Launch, own_user: bool, host: &mut Host) -> Result<()> {
+    let ending = supervise(launch, own_user, host).await?;
     for name in &launch.collect {
         if let Some(content) = collect(name) {
             let name = name.clone();
@@ -33,10 +33,10 @@ pub(super) async fn run(launch: &Launch, host: &mut Host) -> Result<()> {
     Ok(host.notices.send(&Notice::Ended(ending)).await?)
 }
 
-async fn supervise(launch: &Launch, host: &mut Host) -> Result<Ending> {
+async fn supervise(launch: &Launch, own_user: bool, host: &mut Host) -> Result<Ending> {
     // Before the spawn, so that an instant exit is not missed.
     let mut child_changed = signal(SignalKind::child())?;
-    let mut child = match start(launch) {
+    let mut child = match start(launch, own_user) {
         Ok(child) => child,
         Err(error) => return Ok(Ending::NotStarted(format!("{error:#}"))),
     };
@@ -50,14 +50,19 @@ async fn supervise(launch: &Launch, host: &mut Host) -> Result<Ending> {
         Notice::Stderr,
     )?;
     let mut tick = tokio::time::interval_at(Instant::now() + WATCH_EVERY, WATCH_EVERY);
-    tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
     let ending = loop {
         let ending = tokio::select! {
             Some(notice) = stdout.next() => host.notices.send(&notice).await.map(|()| None)?,
             Some(notice) = stderr.next() => host.notices.send(&notice).await.map(|()| None)?,
             _ = child_changed.recv() => reap(pid),
-            _ = tick.tick() => watch::exceeded(&launch.limits),
+            _ = tick.tick() => {
+                let began = Instant::now();
+                let exceeded = watch::exceeded(&launch.limits);
+                // Under emulation a look is slow, and must not take the agent's time.
+                tick.reset_after((began.elapsed() * 20).clamp(WATCH_EVERY, 10 * WATCH_EVERY));
+                exceeded
+            }
             _ = host.orders.receive() => Some(Ending::Stopped),
         };
         if let Some(ending) = ending {
@@ -79,7 +84,7 @@ async fn supervise(launch: &Launch, host: &mut Host) -> Result<Ending> {
     })
 }
 
-fn start(launch: &Launch) -> Result<Child> {
+fn start(launch: &Launch, own_user: bool) -> Result<Child> {
     for (path, content) in &launch.files {
         write(Path::new(path), content).with_context(|| format!("cannot write `{path}`"))?;
     }
@@ -99,13 +104,15 @@ fn start(launch: &Launch) -> Result<Child> {
         command.pre_exec(move || {
             rustix::process::setsid()?;
             // Both are refused only where a stricter setting is already in force.
-            let _ = rustix::process::setrlimit(
-                Resource::Nproc,
-                Rlimit {
-                    current: ceiling,
-                    maximum: ceiling,
-                },
-            );
+            if own_user {
+                let _ = rustix::process::setrlimit(
+                    Resource::Nproc,
+                    Rlimit {
+                        current: ceiling,
+                        maximum: ceiling,
+                    },
+                );
+            }
             let _ = rustix::process::setrlimit(
                 Resource::Core,
                 Rlimit {

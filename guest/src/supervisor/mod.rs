@@ -2,10 +2,12 @@
 //! runs what the host orders. When the stream closes it exits, and the kernel then kills everything
 //! else in its PID namespace.
 
+mod boot;
 mod launch;
 mod lockdown;
 mod watch;
 
+use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -18,15 +20,15 @@ use tokio::sync::Semaphore;
 
 use crate::layout;
 use crate::mux::{self, Channel, Opener};
-use crate::wire::{self, Notice, Order};
+use crate::wire::{self, Notice, Order, Stamp};
 
 struct Host {
     orders: wire::Receiver<ReadHalf<Channel>, Order>,
     notices: wire::Sender<WriteHalf<Channel>, Notice>,
 }
 
-pub fn main() -> ExitCode {
-    match run() {
+pub fn main(args: &[OsString]) -> ExitCode {
+    match run(args) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("supervisor: {error:#}");
@@ -35,7 +37,15 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run() -> Result<()> {
+fn run(args: &[OsString]) -> Result<()> {
+    if let [uid, gid] = args {
+        boot::enter(
+            uid.to_string_lossy().parse()?,
+            gid.to_string_lossy().parse()?,
+        )?;
+    }
+    // Whether the kernel counts this user's tasks in the sandbox alone. In a container it does not.
+    let own_user = !args.is_empty();
     // It kills every process that it can see, which is only right in a namespace of its own.
     ensure!(
         rustix::process::getpid().is_init(),
@@ -57,7 +67,7 @@ fn run() -> Result<()> {
         tokio::select! {
             biased;
             () = drive => Ok(()),
-            result = obey(opener, listener) => result,
+            result = obey(opener, listener, own_user) => result,
         }
     })
 }
@@ -75,7 +85,7 @@ fn standard_streams() -> Result<impl AsyncRead + AsyncWrite + Unpin> {
     ))
 }
 
-async fn obey(opener: Opener, listener: TcpListener) -> Result<()> {
+async fn obey(opener: Opener, listener: TcpListener, own_user: bool) -> Result<()> {
     let (reader, writer) = tokio::io::split(opener.open().await?);
     let mut host = Host {
         orders: wire::Receiver::new(reader),
@@ -84,11 +94,22 @@ async fn obey(opener: Opener, listener: TcpListener) -> Result<()> {
     host.notices.send(&Notice::Ready).await?;
     tokio::spawn(tunnel(listener, opener));
     while let Ok(order) = host.orders.receive().await {
-        // A stop may cross the notice that the program has already ended.
-        if let Order::Launch(order) = order {
-            tokio::time::timeout(order.limits.lifetime, launch::run(&order, &mut host))
-                .await
-                .context("the host never ended this sandbox")??;
+        match order {
+            Order::Launch(order) => {
+                let launch = launch::run(&order, own_user, &mut host);
+                tokio::time::timeout(order.limits.lifetime, launch)
+                    .await
+                    .context("the host never ended this sandbox")??;
+            }
+            Order::Describe(paths) => {
+                host.notices
+                    .send(&Notice::Described(
+                        paths.iter().map(|path| Stamp::of(path)).collect(),
+                    ))
+                    .await?
+            }
+            // It crossed the notice that the program had already ended.
+            Order::Stop => {}
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use doublecheck_guest::layout;
 
 use super::programs::{Programs, SYSTEM};
-use crate::sandbox::view::{Mount, View};
+use crate::sandbox::view::{self, Mount, View};
 
 /// Of `/etc`, only what programs need to start and to verify TLS. Private keys lie right beside it.
 const ETC: &[&str] = &[
@@ -43,8 +43,6 @@ pub struct System {
     /// Each with the link's content, where `/bin` is a link to `usr/bin`.
     directories: Vec<(PathBuf, Option<PathBuf>)>,
     blanked: Vec<PathBuf>,
-    uid: u32,
-    gid: u32,
     /// `--size` came with bubblewrap 0.7.
     can_size: bool,
 }
@@ -66,114 +64,146 @@ impl System {
                 .map(PathBuf::from)
                 .filter(holds_anything)
                 .collect(),
-            uid: rustix::process::getuid().as_raw(),
-            gid: rustix::process::getgid().as_raw(),
             can_size,
         }
     }
 }
 
-#[derive(Default)]
-struct List {
-    arguments: Vec<Argument>,
-    /// Directories to make read-only once everything is in them.
+pub struct Arguments {
+    list: Vec<Argument>,
+    /// The directory that stands for `/` in what is mounted next.
+    root: PathBuf,
+    /// Directories to make read-only once everything is in them. Each is a tmpfs of no stated size.
     to_seal: Vec<PathBuf>,
 }
 
-impl List {
-    fn push(&mut self, flag: &str, operands: &[&dyn AsRef<OsStr>]) {
-        self.arguments.push(Argument::Word(flag.into()));
-        self.arguments.extend(
+impl Arguments {
+    /// A sandbox with nothing in it but the host's programs and libraries.
+    pub fn isolated(system: &System) -> Self {
+        let mut arguments = Self {
+            list: Vec::new(),
+            root: "/".into(),
+            to_seal: vec!["/dev".into(), "/".into()],
+        };
+        // No network, no other processes, no System V objects; as root too, a user namespace.
+        arguments.push(
+            "--unshare-all",
+            &[&"--unshare-user", &"--hostname", &"doublecheck"],
+        );
+        // Root would otherwise keep the capabilities to remount the target.
+        arguments.push("--cap-drop", &[&"ALL"]);
+        // No controlling terminal to type into.
+        arguments.push("--new-session", &[]);
+        // The first process cannot be signalled from inside, and its end is the end of all.
+        arguments.push("--as-pid-1", &[&"--die-with-parent"]);
+        arguments.system(system);
+        arguments.push("--proc", &[&"/proc", &"--dev", &"/dev"]);
+        arguments
+    }
+
+    pub fn push(&mut self, flag: &str, operands: &[&dyn AsRef<OsStr>]) {
+        self.list.push(Argument::Word(flag.into()));
+        self.list.extend(
             operands
                 .iter()
                 .map(|operand| Argument::Word(operand.as_ref().to_owned())),
         );
     }
 
+    fn place(&self, path: &Path) -> PathBuf {
+        self.root.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    pub fn bind(&mut self, host: &Path, guest: &Path) {
+        self.push("--ro-bind", &[&host, &self.place(guest)]);
+    }
+
     fn mount(&mut self, mount: &Mount) {
+        let place = self.place(mount.path());
         match mount {
-            Mount::Bind(path) => self.push("--ro-bind", &[path, path]),
-            Mount::Blank(path) => {
-                self.push("--tmpfs", &[path]);
-                self.to_seal.push(path.clone());
+            Mount::Bind(path) => self.bind(path, path),
+            Mount::Blank(_) => {
+                self.push("--tmpfs", &[&place]);
+                self.to_seal.push(place);
             }
             // A device on a mount that allows none: opening it is refused.
-            Mount::Hide(path) => self.push("--ro-bind", &[&"/dev/null", path]),
-            Mount::Text(path, content) => {
+            Mount::Hide(path) => self.bind(Path::new("/dev/null"), path),
+            Mount::Text(_, content) => {
                 self.push("--file", &[]);
-                self.arguments
-                    .extend([Argument::Data(content.clone()), Argument::Word(path.into())]);
+                self.list.extend([
+                    Argument::Data(content.clone()),
+                    Argument::Word(place.into()),
+                ]);
             }
         }
     }
-}
 
-pub fn arguments(system: &System, programs: &Programs, view: &View) -> Vec<Argument> {
-    let mut list = List::default();
-    // No network, no other processes, no System V objects; as root too, a user namespace.
-    list.push(
-        "--unshare-all",
-        &[&"--unshare-user", &"--hostname", &"doublecheck"],
-    );
-    // Root would otherwise keep the capabilities to remount the target.
-    list.push("--cap-drop", &[&"ALL"]);
-    // No controlling terminal to type into.
-    list.push("--new-session", &[]);
-    // The first process cannot be signalled from inside, and its end is the end of all.
-    list.push("--as-pid-1", &[&"--die-with-parent"]);
-
-    for (path, link) in &system.directories {
-        match link {
-            Some(link) => list.push("--symlink", &[link, path]),
-            None => list.push("--ro-bind", &[path, path]),
+    fn system(&mut self, system: &System) {
+        for (path, link) in &system.directories {
+            match link {
+                Some(link) => self.push("--symlink", &[link, &self.place(path)]),
+                None => self.bind(path, path),
+            }
         }
+        system
+            .blanked
+            .iter()
+            .for_each(|path| self.mount(&Mount::Blank(path.clone())));
     }
-    let in_the_way = |path: &&PathBuf| !path.starts_with(&view.target);
-    system
-        .blanked
-        .iter()
-        .filter(in_the_way)
-        .for_each(|path| list.mount(&Mount::Blank(path.clone())));
-    list.push("--proc", &[&"/proc", &"--dev", &"/dev"]);
-    for directory in layout::WRITABLE {
-        if system.can_size {
-            list.push("--size", &[&layout::WRITABLE_BYTES.to_string()]);
+
+    fn contents(&mut self, programs: &Programs, view: &View) {
+        let accounts = view::accounts(
+            rustix::process::getuid().as_raw(),
+            rustix::process::getgid().as_raw(),
+        );
+        accounts.iter().for_each(|mount| self.mount(mount));
+        self.mount(&Mount::Text(
+            "/etc/hosts".into(),
+            b"127.0.0.1 localhost doublecheck\n::1 localhost\n".to_vec(),
+        ));
+        programs
+            .binds
+            .iter()
+            .for_each(|(host, guest)| self.bind(host, guest));
+        for (program, name) in &programs.links {
+            self.push(
+                "--symlink",
+                &[program, &self.place(&Path::new(layout::BIN).join(name))],
+            );
         }
-        list.push("--tmpfs", &[&directory]);
-    }
-    let System { uid, gid, .. } = system;
-    for (path, content) in [
-        (
-            "/etc/passwd",
-            format!("agent:x:{uid}:{gid}::{}:/bin/bash\n", layout::HOME),
-        ),
-        ("/etc/group", format!("agent:x:{gid}:\n")),
-        (
-            "/etc/hosts",
-            "127.0.0.1 localhost doublecheck\n::1 localhost\n".into(),
-        ),
-    ] {
-        list.mount(&Mount::Text(path.into(), content.into()));
+        view.mounts.iter().for_each(|mount| self.mount(mount));
     }
 
-    for (host, guest) in &programs.binds {
-        list.push("--ro-bind", &[host, guest]);
+    /// Makes the sandbox itself a guest's world.
+    pub fn furnish(&mut self, system: &System, programs: &Programs, view: &View) {
+        for directory in layout::WRITABLE {
+            if system.can_size {
+                self.push("--size", &[&layout::WRITABLE_BYTES.to_string()]);
+            }
+            self.push("--tmpfs", &[&directory]);
+        }
+        self.contents(programs, view);
     }
-    for (program, name) in &programs.links {
-        list.push("--symlink", &[program, &Path::new(layout::BIN).join(name)]);
-    }
-    view.mounts.iter().for_each(|mount| list.mount(mount));
 
-    // Each of these is a tmpfs of no stated size.
-    for directory in std::mem::take(&mut list.to_seal)
-        .into_iter()
-        .chain(["/dev".into(), "/".into()])
-    {
-        list.push("--remount-ro", &[&directory]);
+    /// Lays out the same world below `root`, all read-only, for a guest that mounts the rest itself.
+    pub fn share(&mut self, root: &Path, system: &System, programs: &Programs, view: &View) {
+        let outer = std::mem::replace(&mut self.root, root.to_owned());
+        self.system(system);
+        for directory in layout::WRITABLE.into_iter().chain(["/proc"]) {
+            self.push("--dir", &[&self.place(Path::new(directory))]);
+        }
+        self.contents(programs, view);
+        self.root = outer;
     }
-    list.push(
-        "--",
-        &[&Path::new(layout::BIN).join(layout::PROGRAM), &"supervise"],
-    );
-    list.arguments
+
+    pub fn run(mut self, command: &[String]) -> Vec<Argument> {
+        for directory in std::mem::take(&mut self.to_seal) {
+            self.push("--remount-ro", &[&directory]);
+        }
+        self.push("--", &[]);
+        self.list
+            .into_iter()
+            .chain(command.iter().map(|word| Argument::Word(word.into())))
+            .collect()
+    }
 }

@@ -1,38 +1,29 @@
 //! The default backend on Linux: bubblewrap around the host's own programs. No image, no daemon.
 
 mod arguments;
+mod jail;
 mod programs;
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{Seek, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::path::PathBuf;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use doublecheck_guest::layout;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use rustix::fs::MemfdFlags;
-use rustix::io::FdFlags;
-use tokio::io::AsyncReadExt;
-use tokio::process::{Child, Command};
 
+pub use self::arguments::Arguments;
 use self::arguments::{Argument, System};
+pub use self::jail::Jail;
 use self::programs::Programs;
 use super::{Backend, Guest, Spec};
-use crate::model::{AgentKind, Environment, SandboxKind, hinted, text};
+use crate::model::{AgentKind, Environment, SandboxKind, hinted};
 use crate::workspace::which;
 
 /// How long a supervisor may take to exit once its stream has closed.
 const GRACE: Duration = Duration::from_secs(5);
-
-const NAMESPACE_FIX: &str = "bubblewrap needs unprivileged user namespaces. On Ubuntu 24.04 and later, run \
-    `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`; elsewhere, \
-    `sudo sysctl -w user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1`; in a container, start it with \
-    `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`";
 
 pub struct Bwrap {
     program: PathBuf,
@@ -72,58 +63,42 @@ impl Bwrap {
         Ok(programs)
     }
 
-    fn spawn(&self, spec: &Spec) -> Result<Guest> {
-        let mut command = Command::new(&self.program);
-        let mut data = Vec::new();
-        for argument in arguments::arguments(&self.system, &*self.programs(spec.agent)?, &spec.view)
-        {
-            match argument {
-                Argument::Word(word) => command.arg(word),
-                Argument::Data(bytes) => {
-                    // In memory, so that a killed host leaves no file.
-                    let mut file = File::from(rustix::fs::memfd_create(
-                        "doublecheck",
-                        MemfdFlags::CLOEXEC,
-                    )?);
-                    file.write_all(&bytes)?;
-                    file.rewind()?;
-                    command.arg(data.push_mut(file).as_raw_fd().to_string())
-                }
-            };
-        }
-        let inherited: Vec<RawFd> = data.iter().map(AsRawFd::as_raw_fd).collect();
-        // SAFETY: the closure only makes system calls, on descriptors that `data` keeps open.
-        unsafe {
-            command.pre_exec(move || {
-                inherited.iter().try_for_each(|fd| {
-                    Ok(rustix::io::fcntl_setfd(
-                        BorrowedFd::borrow_raw(*fd),
-                        FdFlags::empty(),
-                    )?)
-                })
-            });
-        }
-        let mut child = command
-            .env_clear()
-            .current_dir("/")
-            // Ctrl-C must reach only the host, which still wants the partial report.
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .context("cannot run bwrap")?;
-        let (output, input) = child
-            .stdout
-            .take()
-            .zip(child.stdin.take())
-            .context("both ends are piped")?;
-        Ok(Guest {
-            stream: Box::new(tokio::io::join(output, input)),
-            teardown: teardown(child).boxed(),
-        })
+    pub fn isolated(&self) -> Arguments {
+        Arguments::isolated(&self.system)
     }
+
+    /// Lays out the guest's root below `root`.
+    pub fn share_root(&self, arguments: &mut Arguments, root: &Path, spec: &Spec) -> Result<()> {
+        arguments.share(root, &self.system, &*self.programs(spec.agent)?, &spec.view);
+        Ok(())
+    }
+
+    pub fn spawn(&self, arguments: Vec<Argument>) -> Result<Jail> {
+        Jail::spawn(&self.program, arguments)
+    }
+
+    fn launch(&self, spec: &Spec) -> Result<Guest> {
+        let mut arguments = self.isolated();
+        arguments.furnish(&self.system, &*self.programs(spec.agent)?, &spec.view);
+        let mut command = vec![
+            format!("{}/{}", layout::BIN, layout::PROGRAM),
+            "supervise".into(),
+        ];
+        command.extend(counts_tasks_by_namespace().then(|| "--own-user".into()));
+        self.spawn(arguments.run(&command))?.into_guest(GRACE)
+    }
+}
+
+/// Before Linux 5.14, a limit on a user's tasks counts those outside the sandbox too.
+fn counts_tasks_by_namespace() -> bool {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    let version: Vec<u32> = release
+        .split(['.', '-'])
+        .take(2)
+        .filter_map(|part| part.parse().ok())
+        .collect();
+    version[..] >= [5, 14][..]
 }
 
 impl Backend for Bwrap {
@@ -136,32 +111,6 @@ impl Backend for Bwrap {
     }
 
     fn start<'a>(&'a self, spec: &'a Spec) -> BoxFuture<'a, Result<Guest>> {
-        // Not on a blocking thread: `--die-with-parent` follows the thread, and those are retired.
-        async { self.spawn(spec) }.boxed()
-    }
-}
-
-async fn teardown(mut child: Child) -> Option<anyhow::Error> {
-    let mut said = Vec::new();
-    let mut stderr = child.stderr.take()?.take(4096);
-    let ended = async {
-        let _ = stderr.read_to_end(&mut said).await;
-        child.wait().await
-    };
-    if tokio::time::timeout(GRACE, ended).await.is_err() {
-        let _ = child.kill().await;
-    }
-    let said = text::one_line(&String::from_utf8_lossy(&said), 500);
-    let about_namespaces = [
-        "namespace",
-        "uid map",
-        "RTM_NEWADDR",
-        "mount proc",
-        "make / slave",
-        "pivot_root",
-    ];
-    match about_namespaces.iter().any(|words| said.contains(words)) {
-        true => Some(hinted(said, NAMESPACE_FIX)),
-        false => (!said.is_empty()).then(|| anyhow!(said)),
+        async { self.launch(spec) }.boxed()
     }
 }

@@ -15,6 +15,7 @@ use crate::workspace::{Target, Tree};
 
 /// bubblewrap takes 9,000 arguments, and slows down long before.
 const MAX_MOUNTS: usize = 2000;
+const LANDMARKS: usize = 16;
 
 /// Later mounts lie over earlier ones. All are read-only.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +34,8 @@ pub enum Mount {
 pub struct View {
     pub target: PathBuf,
     pub mounts: Vec<Mount>,
+    /// A few project files, by which to tell that a guest sees this very tree.
+    pub landmarks: Vec<String>,
 }
 
 impl View {
@@ -73,6 +76,13 @@ impl View {
 
     pub fn of(target: &Target, tree: &Tree, secrets: &Secrets, env: &Environment) -> Result<Self> {
         let found = secrets.search(&target.root, tree);
+        let files = tree
+            .entries()
+            .iter()
+            .step_by(tree.entries().len().div_ceil(LANDMARKS).max(1));
+        let landmarks = files
+            .map(|entry| target.root.join(&entry.path).to_string_lossy().into_owned())
+            .collect();
         let mut mounts = vec![Mount::Bind(target.root.clone())];
         mounts.extend(git::mounts(target, &found.git_dirs, env)?);
         mounts.extend(found.masks);
@@ -89,8 +99,20 @@ impl View {
         Ok(Self {
             target: target.root.clone(),
             mounts,
+            landmarks,
         })
     }
+}
+
+/// The guest's only user, whom programs look up by number.
+pub fn accounts(uid: u32, gid: u32) -> [Mount; 2] {
+    [
+        Mount::Text(
+            "/etc/passwd".into(),
+            format!("agent:x:{uid}:{gid}::{}:/bin/bash\n", layout::HOME).into(),
+        ),
+        Mount::Text("/etc/group".into(), format!("agent:x:{gid}:\n").into()),
+    ]
 }
 
 impl Mount {
