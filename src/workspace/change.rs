@@ -4,12 +4,11 @@
 //! one line in `.gitattributes`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
 
 use anyhow::Result;
 use rayon::prelude::*;
-use similar::{DiffTag, TextDiff};
 
+use super::diff::Diff;
 use super::git::records;
 use super::{Base, Entry, Kind, Target, Tree};
 use crate::model::text::printable;
@@ -134,26 +133,11 @@ impl ChangedFile {
             .filter(is_file)
             .and_then(|new| target.read_text(&new.path).ok()?)
             .unwrap_or_default();
-        let (mut added, mut deleted) = (Vec::new(), Vec::new());
-        let hunks = {
-            // Lines end at line feeds alone, as everywhere else; the library would also cut at a CR.
-            let [old_lines, new_lines] =
-                [&old_text, &new_text].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-            let diff = TextDiff::configure()
-                .newline_terminated(true)
-                .timeout(Duration::from_secs(5))
-                .diff_slices(&old_lines, &new_lines);
-            for (_, before, after) in diff
-                .ops()
-                .iter()
-                .map(|op| op.as_tag_tuple())
-                .filter(|(tag, ..)| *tag != DiffTag::Equal)
-            {
-                deleted.extend(before.map(|line| (line, after.start)));
-                added.extend(after);
-            }
-            diff.unified_diff().to_string()
-        };
+        let Diff {
+            added,
+            deleted,
+            hunks,
+        } = Diff::between(&old_text, &new_text);
         Ok(Self {
             old: old.cloned(),
             new: new.cloned(),

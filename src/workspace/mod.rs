@@ -4,6 +4,7 @@
 mod base;
 mod change;
 pub mod config;
+mod diff;
 pub mod files;
 mod git;
 mod globs;
