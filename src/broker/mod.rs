@@ -22,7 +22,7 @@ pub use budget::Budget;
 pub use egress::Egress;
 pub use refusal::{Refusal, retry_after};
 pub use session::{Observer, Record, Session};
-pub use upstream::{Upstream, client_for};
+pub use upstream::{Upstream, client_for, install_tls};
 
 type Body = UnsyncBoxBody<Bytes, std::io::Error>;
 

@@ -38,14 +38,19 @@ pub(super) enum Answer {
     Rejected(Response<String>),
 }
 
-/// A client that is fit to carry a credential to `base`.
-pub fn client_for(base: &Url) -> reqwest::Result<reqwest::Client> {
+/// Must be called before any TLS client is made.
+pub fn install_tls() {
     // It fails only if a provider is installed already.
     #[allow(
         deprecated,
         reason = "ring lacks only post-quantum key exchange, and builds in seconds"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// A client that is fit to carry a credential to `base`.
+pub fn client_for(base: &Url) -> reqwest::Result<reqwest::Client> {
+    install_tls();
     let mut client = reqwest::Client::builder()
         // The next address would get the credential too.
         .redirect(reqwest::redirect::Policy::none())

@@ -1,4 +1,4 @@
-//! A finished run in the form that its reader needs. Pure functions from results to bytes.
+//! A finished run in the form that its reader needs. Text from a run is escaped for each medium.
 
 pub mod dry_run;
 pub mod github;

@@ -83,6 +83,7 @@ impl Endpoint {
                 Docker::connect_with_http(host, REQUEST_SECONDS, API_DEFAULT_VERSION)
             }
             (Some("tcp" | "https") | None, Some(tls)) => {
+                crate::broker::install_tls();
                 let [key, cert, ca] = ["key.pem", "cert.pem", "ca.pem"].map(|name| tls.join(name));
                 Docker::connect_with_ssl(
                     host,
