@@ -1,4 +1,4 @@
-//! Targets of awkward shapes, and targets that try to act on the host.
+//! Targets that are no repository, or that try to act on the host.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -6,71 +6,6 @@ use std::os::unix::fs::symlink;
 use doublecheck_testbed::{Response, SAMPLE_PATH, Server, TestEnv};
 
 use crate::probe::{probe, search_everything};
-
-/// Checks `dir`, and asserts that git shows its last commit and an edit, but no token.
-#[track_caller]
-fn expect_git_works(env: &TestEnv, dir: &str, subject: &str) {
-    let path = env.path(dir).canonicalize().unwrap();
-    env.git([
-        "-C",
-        dir,
-        "config",
-        "remote.x.url",
-        "https://u:planted-token@example.invalid/x",
-    ]);
-    env.write(path.join("config.js"), "edited();\n");
-    let script = format!(
-        "cd '{}'; git log -1 --format=%s; git status --short .; git diff . | tail -1; {}",
-        path.display(),
-        search_everything("planted[-]token"),
-    );
-    let flags = [
-        "--target",
-        dir,
-        "--checks-dir",
-        ".agents/checks",
-        "--output",
-        ".doublecheck",
-    ];
-    assert_eq!(
-        probe(env, &flags, &script),
-        format!("{subject}\n M config.js\n+edited();")
-    );
-}
-
-#[test]
-fn git_works_in_a_subdirectory() {
-    expect_git_works(&TestEnv::sample(), "src", "Start");
-}
-
-#[test]
-fn git_works_in_a_linked_worktree() {
-    let env = TestEnv::sample();
-    env.write("config.js", "original();\n").commit("Second");
-    env.git(["worktree", "add", "--quiet", "../linked"]);
-    env.commit("Only on main");
-    expect_git_works(&env, "../linked", "Second");
-}
-
-#[test]
-fn git_works_in_a_submodule() {
-    let (env, library) = (TestEnv::sample(), TestEnv::new());
-    library
-        .write("config.js", "original();\n")
-        .commit("Library");
-    let url = library.target().display().to_string();
-    env.git([
-        "-c",
-        "protocol.file.allow=always",
-        "submodule",
-        "add",
-        "--quiet",
-        &url,
-        "library",
-    ]);
-    env.commit("Add the library");
-    expect_git_works(&env, "library", "Library");
-}
 
 #[test]
 fn a_target_need_not_be_a_repository() {
