@@ -204,7 +204,8 @@ async fn sandbox(
         result,
         "mend that, or pick another with `--sandbox`",
     );
-    let Some((backend, runner)) = started else {
+    // Each trial is a start of its own, which for a machine takes seconds.
+    let Some((backend, runner)) = started.filter(|_| chosen) else {
         return;
     };
     let spec = |agent| runner.spec(agent, view.clone());
@@ -218,17 +219,16 @@ async fn sandbox(
         let fix = "put the agent's real program first on PATH, not a version manager's shim";
         chart.note(
             &format!("{agent} in {kind}"),
-            chosen && agent == settings.agent(),
+            agent == settings.agent(),
             version.await,
             fix,
         );
     }
     for (tool, package) in [("git", "git"), ("rg", "ripgrep")] {
-        if chosen
-            && runner
-                .trial(&spec(AgentKind::Builtin), &[tool, "--version"])
-                .await
-                .is_err()
+        if runner
+            .trial(&spec(AgentKind::Builtin), &[tool, "--version"])
+            .await
+            .is_err()
         {
             chart.warn(
                 &format!("sandbox {kind}"),

@@ -25,6 +25,7 @@ mod process;
 mod run;
 mod server;
 mod shell;
+mod vm;
 mod wait;
 
 pub use agents::{Agent, pinned_agents};

@@ -6,7 +6,7 @@ use doublecheck_testbed::{Output, TestEnv};
 
 /// Asserts that `check FLAGS` is refused with a message that holds all of `words`.
 #[track_caller]
-fn refused(env: &TestEnv, flags: &[&str], words: &[&str]) -> Output {
+pub fn refused(env: &TestEnv, flags: &[&str], words: &[&str]) -> Output {
     let tree = || env.program("find").arg(env.root()).output().unwrap().stdout;
     let before = tree();
     let mut output = env.run([&["check"], flags].concat()).expect_code(2);

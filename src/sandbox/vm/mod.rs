@@ -18,7 +18,7 @@ use tokio::sync::OnceCell;
 pub use self::image::Image;
 use super::bwrap::{Arguments, Bwrap, Jail};
 use super::{Backend, Effort, Guest, Preparation, Spec, Tell};
-use crate::model::{AgentKind, Environment, SandboxKind, hinted};
+use crate::model::{AgentKind, Environment, Hinted, SandboxKind, hinted};
 use crate::workspace::{files, which};
 
 /// Where QEMU finds the guest's root, and its own inputs.
@@ -96,8 +96,10 @@ impl Vm {
              -chardev file,id=console,path=/dev/stderr,append=on -serial chardev:console \
              -kernel {BOOT}/kernel -initrd {BOOT}/initramfs -append"
         );
-        let command_line =
-            format!("console={console} quiet loglevel=0 panic=-1 hostname=doublecheck -- {init}");
+        // At this level the kernel says nothing but why it panics.
+        let command_line = format!(
+            "console={console} quiet loglevel=1 printk.time=0 panic=-1 hostname=doublecheck -- {init}"
+        );
         [self.qemu.to_string_lossy().into_owned()]
             .into_iter()
             .chain(words.split(' ').map(String::from))
@@ -171,7 +173,26 @@ impl Vm {
         );
         command.extend(devices.split(' ').map(String::from));
         // A serial port does not pass on the end of its stream, and there is nothing to save.
-        Jail::into_guest(self.bwrap.spawn(arguments.run(&command))?, Duration::ZERO)
+        let Guest { stream, teardown } =
+            Jail::into_guest(self.bwrap.spawn(arguments.run(&command))?, Duration::ZERO)?;
+        Ok(Guest {
+            stream,
+            teardown: teardown.map(|said| said.map(with_fix)).boxed(),
+        })
+    }
+}
+
+/// What QEMU or the kernel says rarely tells a user what to do.
+fn with_fix(said: anyhow::Error) -> anyhow::Error {
+    let text = said.to_string();
+    // A panic goes on with the processor's state.
+    let cause = text.split(" CPU: ").next().unwrap_or_default();
+    match said.is::<Hinted>() {
+        true => said,
+        false => hinted(
+            cause,
+            "if the kernel or the initramfs is at fault, `doublecheck prepare-vm` makes them anew",
+        ),
     }
 }
 

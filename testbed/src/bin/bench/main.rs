@@ -2,11 +2,12 @@
 
 mod measure;
 mod one_check;
+mod vm_start;
 
 use std::process::ExitCode;
 
 /// Each comparison prints its own figures.
-const COMPARISONS: &[(&str, fn())] = &[("one-check", one_check::run)];
+const COMPARISONS: &[(&str, fn())] = &[("one-check", one_check::run), ("vm-start", vm_start::run)];
 
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
