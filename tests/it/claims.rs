@@ -1,0 +1,33 @@
+//! `docs/security.md` names the test that holds each claim.
+
+use std::fs;
+use std::path::Path;
+
+use regex::Regex;
+
+use crate::workflow::REPOSITORY;
+
+#[test]
+fn every_test_that_the_security_page_names_exists() {
+    let docs = Path::new(REPOSITORY).join("docs");
+    let page = fs::read_to_string(docs.join("security.md")).unwrap();
+    let link = Regex::new(r"\[`(\w+)`\]\((\S+?\.rs)\)").unwrap();
+    let named: Vec<_> = link.captures_iter(&page).collect();
+    assert!(!named.is_empty());
+    assert_eq!(
+        named.len(),
+        page.matches(".rs)").count(),
+        "a link of another form"
+    );
+    let suite = include_str!("sandbox.rs");
+    for (_, [test, file]) in named.iter().map(|link| link.extract()) {
+        let source = fs::read_to_string(docs.join(file)).expect(file);
+        // Some are made tests by a macro, in whose list they then stand.
+        let runs = Regex::new(&format!(r"#\[test\]\s+fn {test}\(|[ :]{test},\n")).unwrap();
+        assert!(
+            source.contains(&format!("fn {test}("))
+                && (runs.is_match(&source) || runs.is_match(suite)),
+            "{file} has no test `{test}`"
+        );
+    }
+}
