@@ -10,7 +10,7 @@ use doublecheck_testbed::{Reply, TestEnv};
 
 use crate::measure::{interleave, print_row, time};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 const AIM: f64 = 1.3;
 
 pub fn run() {
