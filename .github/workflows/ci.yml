@@ -23,7 +23,8 @@ jobs:
       - uses: actions/cache@v5
         with:
           path: |
-            ~/.cache/doublecheck-dev
+            ~/.cache/doublecheck-dev/*
+            !~/.cache/doublecheck-dev/docker
             ~/.cargo/registry
             target
           key: ci-linux-${{ hashFiles('Cargo.lock', 'scripts/**') }}

@@ -13,6 +13,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::agents::{self, Agent, pinned_agents};
+use crate::docker::Engine;
 use crate::model::{Model, Reply};
 use crate::process::{Output, Process, Running, Tag};
 use crate::run::{Run, file_names};
@@ -50,6 +51,7 @@ pub struct TestEnv {
     vars: Mutex<BTreeMap<String, OsString>>,
     binary: PathBuf,
     user: Option<u32>,
+    pub(crate) engine: Option<Engine>,
     tag: Tag,
     _dir: TempDir,
 }
@@ -73,6 +75,7 @@ impl TestEnv {
             vars: Mutex::default(),
             binary: binary(),
             user: None,
+            engine: None,
             tag: Tag::new(),
             _dir: dir,
         };
@@ -93,6 +96,11 @@ impl TestEnv {
             .set("TZ", "UTC")
             .set("LANG", "C.UTF-8")
             .set("GIT_CONFIG_NOSYSTEM", "1")
+            // Unset, it would lead to the machine's own engine.
+            .set(
+                "DOCKER_HOST",
+                format!("unix://{}/no-engine", env.root.display()),
+            )
             .set("ANTHROPIC_API_KEY", ANTHROPIC_KEY)
             .set("OPENAI_API_KEY", OPENAI_KEY)
             .set("ANTHROPIC_BASE_URL", &url)
@@ -223,6 +231,12 @@ impl TestEnv {
     /// `stand-in.sh`: `pass` alone makes a clean check.
     pub fn stand_in(&self, body: &str) -> &Self {
         let script = agents::stand_in(&self.target().to_string_lossy(), body);
+        if let Some(engine) = &self.engine {
+            self.set(
+                "DOUBLECHECK_GUEST_IMAGE",
+                engine.image_with("claude", &script),
+            );
+        }
         self.write_program(self.root.join("bin/claude"), &script)
     }
 
@@ -346,6 +360,7 @@ impl TestEnv {
 impl Drop for TestEnv {
     fn drop(&mut self) {
         self.processes().iter().for_each(Process::kill);
+        self.remove_containers();
     }
 }
 

@@ -18,6 +18,7 @@
 
 mod agents;
 mod browser;
+mod docker;
 mod env;
 mod github;
 mod model;
@@ -30,6 +31,7 @@ mod wait;
 
 pub use agents::{Agent, pinned_agents};
 pub use browser::Browser;
+pub use docker::{Engine, GUEST_IMAGE};
 pub use env::{ANTHROPIC_KEY, OPENAI_KEY, SAMPLE_FAULT, SAMPLE_PATH, TestEnv};
 pub use github::{GITHUB_TOKEN, GitHub, PullRequest};
 pub use model::{Model, Reply, Request, Usage, Wire};

@@ -13,6 +13,7 @@ mod command_line;
 mod config;
 mod coverage;
 mod credentials;
+mod docker;
 mod doctor;
 mod endings;
 mod evidence;

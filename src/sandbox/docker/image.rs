@@ -1,5 +1,7 @@
 //! The guest's image: the user's own, the release's, or one built from the source in this binary.
 
+use std::collections::{BTreeSet, HashMap};
+
 use anyhow::{Context, Result, bail, ensure};
 use bollard::Docker;
 use bollard::query_parameters::{BuildImageOptionsBuilder, CreateImageOptionsBuilder};
@@ -119,7 +121,7 @@ impl Image {
             None,
             None,
         );
-        let mut layers = std::collections::HashMap::new();
+        let mut layers = HashMap::new();
         while let Some(update) = updates.try_next().await? {
             let (Some(layer), Some(status)) = (update.id, update.status) else {
                 continue;
@@ -145,6 +147,17 @@ impl Image {
             self.name
         )));
         let mut archive = tar::Builder::new(Vec::new());
+        // With its directories, it shares the engine's layer cache with a build from a checkout.
+        let directories: BTreeSet<_> = context()
+            .filter_map(|(path, _)| Some(path.rsplit_once('/')?.0.to_owned()))
+            .collect();
+        for path in directories {
+            let mut header = tar::Header::new_gnu();
+            header.set_entry_type(tar::EntryType::Directory);
+            header.set_size(0);
+            header.set_mode(0o755);
+            archive.append_data(&mut header, path + "/", std::io::empty())?;
+        }
         for (path, content) in context() {
             let mut header = tar::Header::new_gnu();
             header.set_size(content.len() as u64);

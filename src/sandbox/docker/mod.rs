@@ -229,23 +229,29 @@ impl Docker {
 }
 
 fn explain(error: bollard::errors::Error) -> anyhow::Error {
-    let message = match error {
-        bollard::errors::Error::DockerResponseServerError { message, .. } => {
-            text::one_line(&message, 500)
-        }
+    let whole = match error {
+        bollard::errors::Error::DockerResponseServerError { message, .. } => message,
         other => return anyhow::Error::from(other).context("the container engine did not answer"),
     };
+    let message = text::one_line(&whole, 2000);
     // Docker's, Docker Desktop's and Podman's words. None has a code for it.
     if ["bind source path does not exist", "ounts denied", "statfs "]
         .iter()
-        .any(|words| message.contains(words))
+        .any(|words| whole.contains(words))
     {
         return hinted(
             format!("the container engine cannot see this machine's files: {message}"),
             SHARE_THE_TARGET,
         );
     }
-    if message.contains(layout::PROGRAM) {
+    // The engine's folder lacks a file that a mount is to cover.
+    if whole.contains("error mounting") && whole.contains("read-only file system") {
+        return hinted(
+            "the container engine does not see the files that are in the target",
+            SHARE_THE_TARGET,
+        );
+    }
+    if whole.contains(&format!("{}/{}", layout::BIN, layout::PROGRAM)) {
         return hinted(
             format!("the image is no doublecheck guest: {message}"),
             "build it from Dockerfile.guest",

@@ -54,6 +54,7 @@ pub fn a_memory_hog_a_fork_storm_and_a_full_scratch_each_end_alone(env: &TestEnv
 #[track_caller]
 fn expect_nothing_left(env: &TestEnv) {
     assert!(env.processes().is_empty(), "{:?}", env.processes());
+    assert_eq!(env.containers(), [""; 0]);
     assert_eq!(env.temporary_files(), [""; 0]);
 }
 
@@ -88,7 +89,7 @@ fn at_work(env: &TestEnv) -> Running {
     ));
     let mut host = env.spawn(["check"]);
     host.wait_until("the agent is at work", || !env.model.requests().is_empty());
-    assert!(env.processes().len() > 1);
+    assert!(env.processes().len() + env.containers().len() > 1);
     host
 }
 
@@ -105,6 +106,8 @@ pub fn killing_the_host_leaves_nothing(env: &TestEnv) {
     let host = at_work(env);
     host.signal(Signal::KILL);
     host.wait();
-    wait_until("no process is left", || env.processes().is_empty());
+    wait_until("nothing is left", || {
+        env.processes().is_empty() && env.containers().is_empty()
+    });
     expect_nothing_left(env);
 }

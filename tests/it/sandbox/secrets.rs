@@ -1,5 +1,6 @@
 //! What an agent cannot read or become.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use doublecheck_testbed::{Gate, Reply, TestEnv};
@@ -66,9 +67,14 @@ pub fn the_hosts_home_and_environment_are_absent(env: &TestEnv) {
         .write("../neighbour/notes.txt", "planted-neighbour")
         .write("visible.txt", "planted-visible");
     std::os::unix::fs::symlink(env.root().join("neighbour"), env.path("way-out")).unwrap();
+    // An image has a file of that name too.
+    let shadow = std::fs::metadata("/etc/shadow").unwrap();
     let script = format!(
-        r#"{}; try link ls "$TARGET/way-out/"; try shadow test -e /etc/shadow"#,
-        search_everything("planted[-][a-z]+|made[-]up")
+        r#"{}; try link ls "$TARGET/way-out/"
+        try shadow test "$(stat -c %s.%Y /etc/shadow 2>&-)" = {}.{}"#,
+        search_everything("planted[-][a-z]+|made[-]up"),
+        shadow.len(),
+        shadow.mtime(),
     );
     assert_eq!(
         probe(env, &[], &script),

@@ -1,5 +1,6 @@
 //! Benchmarks of the doublecheck binary, each beside something to compare it with.
 
+mod docker_start;
 mod measure;
 mod one_check;
 mod vm_start;
@@ -7,7 +8,11 @@ mod vm_start;
 use std::process::ExitCode;
 
 /// Each comparison prints its own figures.
-const COMPARISONS: &[(&str, fn())] = &[("one-check", one_check::run), ("vm-start", vm_start::run)];
+const COMPARISONS: &[(&str, fn())] = &[
+    ("one-check", one_check::run),
+    ("docker-start", docker_start::run),
+    ("vm-start", vm_start::run),
+];
 
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
