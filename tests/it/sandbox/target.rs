@@ -71,11 +71,9 @@ pub fn git_works_in_a_linked_worktree(env: &TestEnv) {
 }
 
 pub fn git_works_in_a_submodule(env: &TestEnv) {
-    let library = TestEnv::new();
-    library
-        .write("config.js", "original();\n")
-        .commit("Library");
-    let url = library.target().display().to_string();
+    // Its own repository, since git refuses to clone another user's.
+    env.write("config.js", "original();\n").commit("Library");
+    let url = env.target().display().to_string();
     env.git([
         "-c",
         "protocol.file.allow=always",
