@@ -99,6 +99,17 @@ impl Agent {
         })
     }
 
+    /// For mining and drafting, which are done once and take judgment: claude gets its strongest model
+    /// unless `flag` names another. A model in a config is taken to be meant for checks.
+    pub fn for_writing(flag: Option<&str>, settings: &Settings) -> anyhow::Result<Self> {
+        let default = if settings.agent() == AgentKind::Claude {
+            Some("opus")
+        } else {
+            settings.model.as_deref()
+        };
+        Self::configured(settings.agent(), flag.or(default), settings)
+    }
+
     pub fn api(&self) -> Api {
         match self.kind {
             AgentKind::Claude => Api::Messages,

@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use anyhow::{Result, ensure};
 
 use super::Refusal;
-use crate::model::{Price, Usage, hinted};
+use crate::model::{Price, Tokens, Usage, hinted};
 use crate::workspace::config::Settings;
 
 static LIST_PRICES: LazyLock<BTreeMap<String, Price>> = LazyLock::new(|| {
@@ -61,6 +61,15 @@ impl Budget {
         ours.or_else(|| LIST_PRICES.get(undated))
             .or_else(|| LIST_PRICES.get(&alias.to_ascii_lowercase()))
             .copied()
+    }
+
+    /// What these tokens would cost.
+    pub fn estimate(&self, tokens: Tokens, model: &str) -> Usage {
+        let price = self.price(model, model).map(|price| Price {
+            long_prompt: None,
+            ..price
+        });
+        tokens.since(Tokens::default(), price)
     }
 
     pub fn is_spent(&self) -> bool {

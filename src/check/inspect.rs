@@ -27,7 +27,8 @@ pub struct Bench<'a> {
     pub plan: &'a Plan,
     pub runner: &'a Runner,
     pub view: Arc<View>,
-    pub run_dir: &'a RunDir,
+    /// Where streams are saved, if anywhere.
+    pub run_dir: Option<&'a RunDir>,
     /// A file was written to while a result rested on it.
     pub disturbed: AtomicBool,
     pub cache_error: Mutex<Option<String>>,
@@ -37,6 +38,8 @@ pub struct Inspector<'a> {
     pub bench: &'a Bench<'a>,
     pub file: &'a CheckFile,
     pub inspection: &'a Inspection,
+    /// Names its jobs in events.
+    pub label: &'a str,
 }
 
 /// A job, less what is the same for all jobs of a check.
@@ -92,9 +95,9 @@ impl Inspector<'_> {
         let split = scopes.len() > 1 || !left_out.is_empty();
         let parts = scopes.iter().zip(1..).map(|(scope, number)| {
             let label = if split {
-                format!("{id} {number}/{}", scopes.len())
+                format!("{} {number}/{}", self.label, scopes.len())
             } else {
-                id.clone()
+                self.label.into()
             };
             self.shard(label, scope, split)
         });
@@ -242,10 +245,9 @@ impl Inspector<'_> {
             task: assignment.task,
             files: assignment.files,
             collect: assignment.collect,
-            stream_file: plan
-                .request
-                .save_jsonl
-                .then(|| run_dir.stream_file(&self.file.id())),
+            stream_file: run_dir
+                .filter(|_| plan.request.save_jsonl)
+                .map(|run_dir| run_dir.stream_file(&self.file.id())),
             witness: Some(Arc::new(move |request| {
                 watching
                     .lock()

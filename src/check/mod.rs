@@ -2,12 +2,14 @@
 
 mod baseline;
 mod coverage;
+mod dismissals;
 mod dry_run;
 mod inspect;
 mod judge;
 mod load;
 mod plan;
 mod prompt;
+mod rehearsal;
 mod request;
 mod rules;
 mod run;
@@ -16,8 +18,14 @@ mod store;
 mod verify;
 mod work;
 
+pub use dismissals::{DISMISSED_FILE, Dismissal, Dismissals};
 pub use dry_run::{DryRun, Outlook, dry_run};
+pub use judge::claims::json_document;
+pub use judge::evidence::find_quote;
+pub use judge::report_problem;
+pub use load::{CHECKS_DIR, CheckFile, select};
 pub use plan::Plan;
+pub use rehearsal::{Rehearsal, rehearse};
 pub use request::Request;
 pub use rules::{Rules, list_checks};
 pub use run::{Progress, run};
@@ -26,7 +34,7 @@ pub use store::{read_run, runs_in};
 use crate::model::CheckResult;
 
 /// What an inspector leaves in scratch.
-const REPORT_FILE: &str = "report.md";
+pub const REPORT_FILE: &str = "report.md";
 const FINDINGS_FILE: &str = "findings.json";
 /// What it finds there: the files in scope, one a line, and under `--base` what changed in them.
 const SCOPE_FILE: &str = "scope.txt";

@@ -17,7 +17,7 @@ use super::rules::Rules;
 use super::scope::{Scope, Scopes, Subject};
 use super::store::{self, Cache};
 use super::work::{Assigner, Inspection, Item};
-use super::{Request, Settled};
+use super::{DISMISSED_FILE, Dismissals, Request, Settled};
 use crate::agent::Agent;
 use crate::model::{BaseRecord, CheckResult, Environment, Inputs, Run, Status, Suppression};
 use crate::sandbox::{self, Backend, Secrets, View};
@@ -46,9 +46,10 @@ pub struct Plan {
     pub(super) output: PathBuf,
     pub(super) cache: Option<Cache>,
     pub(super) baseline: Option<Baseline>,
+    pub(super) dismissals: Dismissals,
     /// The run to go on with: its directory, and its results by check.
     pub(super) resumed: Option<(PathBuf, BTreeMap<String, CheckResult>)>,
-    index: OnceLock<Arc<Index>>,
+    pub(super) index: OnceLock<Arc<Index>>,
 }
 
 /// What lies in the target and is no part of the project.
@@ -61,6 +62,14 @@ pub(super) struct Omitted {
 }
 
 impl Omitted {
+    pub fn only(secrets: Secrets) -> Self {
+        Self {
+            secrets,
+            runs: None,
+            files: Vec::new(),
+        }
+    }
+
     pub fn holds(&self, path: &str) -> bool {
         let in_runs = self.runs.as_ref().and_then(|runs| path.strip_prefix(runs));
         self.secrets.hides(path)
@@ -116,6 +125,7 @@ impl Plan {
         };
         let mut warnings = Vec::new();
         let settings = rules.settings(&request.flags, env, &mut warnings)?;
+        let dismissals = Dismissals::read(&target, rules.revision())?;
         let mut assigner = Assigner::new(env, &request, &settings)?;
 
         let output = target.resolve(
@@ -172,15 +182,16 @@ impl Plan {
             .as_ref()
             .map(|base| Change::between(base, &target, &tree, |path| omitted.holds(path)))
             .transpose()?;
-        if rules.base.is_some()
-            && change
-                .as_ref()
-                .is_some_and(|change| change.0.contains_key(config::FILE_NAME))
-        {
-            warnings.push(format!(
-                "the change edits {}; the merge-base's version is used",
-                config::FILE_NAME
-            ));
+        for file in [config::FILE_NAME, DISMISSED_FILE] {
+            if rules.base.is_some()
+                && change
+                    .as_ref()
+                    .is_some_and(|change| change.0.contains_key(file))
+            {
+                warnings.push(format!(
+                    "the change edits {file}; the merge-base's version is used"
+                ));
+            }
         }
 
         let backend = sandbox::open(settings.sandbox(), env)?;
@@ -222,8 +233,18 @@ impl Plan {
             context,
             output,
             baseline,
+            dismissals,
             resumed,
         })
+    }
+
+    pub fn view(&self) -> Result<Arc<View>> {
+        Ok(Arc::new(View::of(
+            &self.target,
+            &self.tree,
+            &self.omitted.secrets,
+            &self.env,
+        )?))
     }
 
     pub(super) fn subject(&self) -> Subject<'_> {

@@ -58,6 +58,13 @@ impl Request {
         self.flags.network == Some(Network::Public) || !self.flags.allow_hosts.is_empty()
     }
 
+    /// The `--checks-dir` flags that a run was given.
+    pub fn checks_dirs_of(run: &Run) -> Vec<PathBuf> {
+        serde_json::from_value::<Recorded>(run.request.clone())
+            .unwrap_or_default()
+            .checks_dirs
+    }
+
     pub fn record(&self) -> serde_json::Value {
         let absolute = |path: &PathBuf| {
             std::path::absolute(path)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::Request;
 use super::load::{self, CheckFile, Source};
@@ -34,7 +34,7 @@ pub struct Rules<'a> {
 }
 
 impl Rules<'_> {
-    fn revision(&self) -> Revision<'_> {
+    pub(super) fn revision(&self) -> Revision<'_> {
         self.base.map_or(Revision::Working, Revision::Base)
     }
 
@@ -46,21 +46,7 @@ impl Rules<'_> {
     ) -> Result<Settings> {
         let user = Settings::of_user(env)?;
         let path = self.target.root.join(config::FILE_NAME);
-        let read = || {
-            let real = self.revision().resolve(&path, &self.target.root)?;
-            // An error quotes the line at fault, which must not be one of a secret file.
-            ensure!(
-                real.extension()
-                    .is_some_and(|extension| extension == "toml"),
-                "it is a symbolic link to something that is not TOML"
-            );
-            Settings::parse(
-                &self
-                    .revision()
-                    .read_text(&real, config::MAX_BYTES)?
-                    .unwrap_or_default(),
-            )
-        };
+        let read = || Settings::parse(&self.revision().read_toml(self.target, config::FILE_NAME)?);
         let place = if self.base.is_some() {
             " at the merge-base"
         } else {

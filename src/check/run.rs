@@ -93,14 +93,14 @@ pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Resul
         plan,
         runner,
         view,
-        run_dir: &run_dir,
+        run_dir: Some(&run_dir),
         disturbed: false.into(),
         cache_error: None.into(),
     };
     let settling = futures::stream::iter(plan.items.iter().zip(origins).enumerate()).map(
         |(index, (item, origin))| {
-            let bench = &bench;
-            async move { (index, settle(bench, item, origin).await) }
+            let (bench, run_dir) = (&bench, &run_dir);
+            async move { (index, settle(bench, run_dir, item, origin).await) }
         },
     );
     let mut settling = settling.buffer_unordered(plan.settings.parallel().get() as usize);
@@ -109,7 +109,6 @@ pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Resul
         run.checks[index] = result;
     }
     drop(settling);
-    runner.wind_down().await;
 
     run.stopped = runner.brake.reason();
     run.seconds = seconds(plan.began.elapsed().unwrap_or_default());
@@ -133,12 +132,7 @@ pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Resul
 }
 
 async fn open_sandboxes(plan: &Plan, runner: &Runner) -> Result<Arc<View>> {
-    let view = Arc::new(View::of(
-        &plan.target,
-        &plan.tree,
-        &plan.omitted.secrets,
-        &plan.env,
-    )?);
+    let view = plan.view()?;
     runner.warm_up(plan.agent.kind, view.clone()).await?;
     Ok(view)
 }
@@ -184,7 +178,7 @@ fn anchor(tree: &Tree) -> Option<String> {
     Some(readme.or(tree.entries().first())?.path.clone())
 }
 
-async fn settle(bench: &Bench<'_>, item: &Item, origin: Origin) -> CheckResult {
+async fn settle(bench: &Bench<'_>, run_dir: &RunDir, item: &Item, origin: Origin) -> CheckResult {
     let (plan, file) = (bench.plan, &item.file);
     let inspection = match &item.work {
         Work::Inspect(inspection) => Some(&**inspection),
@@ -193,11 +187,12 @@ async fn settle(bench: &Bench<'_>, item: &Item, origin: Origin) -> CheckResult {
     let paid_for = matches!(origin, Origin::Agents(_));
     let mut result = match (origin, inspection) {
         (Origin::Agents(key), Some(inspection)) => write_report(
-            bench.run_dir,
+            run_dir,
             Inspector {
                 bench,
                 file,
                 inspection,
+                label: &file.id(),
             }
             .run(&key)
             .await,
@@ -208,7 +203,7 @@ async fn settle(bench: &Bench<'_>, item: &Item, origin: Origin) -> CheckResult {
                 .iter()
                 .zip(&settled.result.inputs)
                 .for_each(|(cache, inputs)| cache.touch(&inputs.key));
-            write_report(bench.run_dir, *settled)
+            write_report(run_dir, *settled)
         }
         (Origin::Earlier(mut result), _) => {
             // The baseline may be another one this time.
@@ -232,6 +227,7 @@ async fn settle(bench: &Bench<'_>, item: &Item, origin: Origin) -> CheckResult {
         .map(|check| check.body.chars().take(MAX_STANDARD_CHARS).collect());
     result.agent = inspection.map(|inspection| inspection.agent.kind.to_string());
     result.model = inspection.map(|inspection| inspection.agent.model.clone());
+    plan.dismissals.apply(&mut result);
     if let Some(baseline) = &plan.baseline {
         baseline.apply(
             plan,
@@ -239,7 +235,7 @@ async fn settle(bench: &Bench<'_>, item: &Item, origin: Origin) -> CheckResult {
             &mut result,
         );
     }
-    match paid_for.then(|| bench.run_dir.journal(&result)) {
+    match paid_for.then(|| run_dir.journal(&result)) {
         Some(Err(error)) => unsaved(result, &error),
         _ => result,
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::DISMISSED_FILE;
 use super::coverage::Index;
 use super::load::{CHECKS_DIR, CheckFile};
 use crate::model::Header;
@@ -143,10 +144,13 @@ impl<'a> Scopes<'a> {
             let in_checks_dir = path.split_once(CHECKS_DIR).is_some_and(|(before, after)| {
                 (before.is_empty() || before.ends_with('/')) && after.starts_with('/')
             });
-            // Only prose: code must not get out of review by moving there.
+            // Only prose and cases: code must not get out of review by moving there.
             path == config::FILE_NAME
                 || self.rule_files.contains(path)
-                || in_checks_dir && path.to_ascii_lowercase().ends_with(".md")
+                || path == DISMISSED_FILE
+                || in_checks_dir
+                    && (path.to_ascii_lowercase().ends_with(".md")
+                        || path.contains(".cases/") && path.ends_with(".toml"))
         };
         let covers = |path: &str| {
             path.strip_prefix(&file.folder).is_some_and(|inside| {

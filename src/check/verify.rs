@@ -34,7 +34,7 @@ pub async fn verify(
             };
             verify_batch(
                 inspector,
-                format!("{} verify{part}", inspector.file.id()),
+                format!("{} verify{part}", inspector.label),
                 batch,
             )
         });

@@ -8,9 +8,13 @@ use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::catalog::CatalogArgs;
 use super::doctor::DoctorArgs;
+use super::draft::DraftArgs;
+use super::eval::{DismissArgs, EvalArgs};
 use super::init::InitArgs;
 use super::manual::{CompletionsArgs, ManArgs};
+use super::mine::MineArgs;
 use super::report::{ReportArgs, RunFormat};
 use crate::model::{AgentKind, BuiltinMode, Dollars, Network, SandboxKind, Severity};
 use crate::workspace::config::{self, Settings};
@@ -27,10 +31,20 @@ pub struct Cli {
 pub enum Command {
     /// Inspect a project against its checks
     Check(Box<CheckArgs>),
-    /// List a project's checks
+    /// List a project's checks, or add ready-made ones
     Checks(ChecksArgs),
     /// Show a finished run again, in any format
     Report(ReportArgs),
+    /// Suppress a false alarm, and keep it as a case for its check
+    Dismiss(DismissArgs),
+    /// Find your lasting preferences in your agent history
+    Mine(Box<MineArgs>),
+    /// List and search what was mined
+    Catalog(CatalogArgs),
+    /// Have an agent write checks, with cases, from the catalog or a sentence
+    Draft(Box<DraftArgs>),
+    /// Measure checks against their cases
+    Eval(Box<EvalArgs>),
     /// Write a starter doublecheck.toml and a first check
     Init(InitArgs),
     /// Try the sandboxes, agents, credentials, config and checks
@@ -100,10 +114,21 @@ pub struct CheckArgs {
     pub agents: AgentArgs,
 }
 
+#[derive(Subcommand)]
+pub enum ChecksAction {
+    /// Copy ready-made checks and their cases into the project; with no name, list them
+    Add {
+        #[arg(value_name = "NAME")]
+        names: Vec<String>,
+    },
+}
+
 #[derive(Args)]
 pub struct ChecksArgs {
+    #[command(subcommand)]
+    pub action: Option<ChecksAction>,
     /// The project
-    #[arg(long, value_name = "DIR", default_value = ".")]
+    #[arg(long, value_name = "DIR", default_value = ".", global = true)]
     pub target: PathBuf,
     /// Read checks from here instead of TARGET/.agents/checks; repeatable
     #[arg(long, value_name = "DIR")]
@@ -126,7 +151,7 @@ pub struct AgentArgs {
     /// The agent [default: claude]
     #[arg(long, value_enum)]
     agent: Option<AgentKind>,
-    /// The model [default: haiku for claude, gpt-5.6-sol for codex]
+    /// The model [default: for claude, haiku to check and opus to mine or draft; gpt-5.6-sol for codex]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     model: Option<String>,
     /// How many agents run at once [default: 4]

@@ -1,17 +1,14 @@
 //! `doublecheck check`.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use super::args::CheckArgs;
-use super::progress::Display;
+use super::jobs::with_runner;
 use super::report::{RunFormat, show};
-use super::{block_on, print, print_json, signals, warn};
+use super::{print, print_json, warn};
 use crate::check::{self, Plan, Request};
 use crate::model::{Environment, Exit, hinted};
 use crate::report;
-use crate::runner::{Brake, Runner};
 use crate::workspace::config::Settings;
 
 pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
@@ -32,21 +29,11 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
         }
         return Ok(dry_run.exit());
     }
-    let display = Arc::new(Display::new());
-    let result = block_on(async {
-        let brake = Brake::default();
-        let _signals = signals::watch(brake.clone())?;
-        let runner = Runner::new(
-            plan.backend.clone(),
-            &plan.settings,
-            brake,
-            display.clone().events(),
-        )?;
-        check::run(&plan, &runner, &*display).await
-    });
-    display.clear();
-    let (run, run_dir) = result?;
-    // The verdict is safe in `run.json`, and a page that is missing does not change it.
+    let (run, run_dir) = with_runner(
+        plan.backend.clone(),
+        &plan.settings,
+        async |runner, display| check::run(&plan, runner, display).await,
+    )?;
     if let Err(error) = report::html::write(&report::Redacted::new(run.clone()), &run_dir.path) {
         warn(&format!("{error:#}"));
     }

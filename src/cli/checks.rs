@@ -3,13 +3,18 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::args::{ChecksArgs, Format};
-use super::{print, print_json, warn};
+use super::args::{ChecksAction, ChecksArgs, Format};
+use super::{print, print_json, print_line, warn};
 use crate::check;
+use crate::init::library;
 use crate::model::text::{one_line, printable};
 use crate::model::{Environment, Exit};
+use crate::workspace::Target;
 
 pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
+    if let Some(ChecksAction::Add { names }) = &args.action {
+        return add(&Target::open(&args.target, env)?, names);
+    }
     let files = check::list_checks(&args.target, &args.checks_dir, env)?;
     files
         .iter()
@@ -64,4 +69,13 @@ pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
     } else {
         Exit::Error
     })
+}
+
+fn add(target: &Target, names: &[String]) -> Result<Exit> {
+    if names.is_empty() {
+        library::available()
+            .iter()
+            .try_for_each(|(name, description)| print_line(&format!("{name:24} {description}")))?;
+    }
+    super::init::list_written(&library::add(target, names)?).and(Ok(Exit::Success))
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::print;
+use super::{print, print_line};
 use crate::init;
 use crate::model::{Environment, Exit};
 use crate::workspace::{STATE_DIR, Target};
@@ -19,14 +19,8 @@ pub struct InitArgs {
 
 pub fn run(args: InitArgs, env: &Environment) -> Result<Exit> {
     let target = Target::open(&args.target, env)?;
+    list_written(&init::write_starters(&target)?)?;
     let mut out = String::new();
-    for (path, is_new) in init::write_starters(&target)? {
-        out += &if is_new {
-            format!("wrote {path}\n")
-        } else {
-            format!("kept {path}, which exists\n")
-        };
-    }
     if let Some(git) = &target.git
         && git
             .ask(["check-ignore", "--quiet", &format!("{STATE_DIR}/run")])?
@@ -36,4 +30,14 @@ pub fn run(args: InitArgs, env: &Environment) -> Result<Exit> {
     }
     print(format!("{out}next: `doublecheck doctor`, then `doublecheck check`\n").as_bytes())?;
     Ok(Exit::Success)
+}
+
+pub fn list_written(files: &[(String, bool)]) -> Result<()> {
+    files.iter().try_for_each(|(path, is_new)| {
+        print_line(&if *is_new {
+            format!("wrote {path}")
+        } else {
+            format!("kept {path}, which exists")
+        })
+    })
 }

@@ -1,11 +1,16 @@
 //! The only code that reads the command line or the environment, or prints.
 
 mod args;
+mod catalog;
 mod check;
 mod checks;
 mod doctor;
+mod draft;
+mod eval;
 mod init;
+mod jobs;
 mod manual;
+mod mine;
 mod progress;
 mod report;
 mod signals;
@@ -34,6 +39,11 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse_from(argv).command {
         Command::Check(args) => check::run(*args, &env),
         Command::Checks(args) => checks::run(args, &env),
+        Command::Mine(args) => mine::run(*args, &env),
+        Command::Catalog(args) => catalog::run(args, &env),
+        Command::Draft(args) => draft::run(*args, &env),
+        Command::Eval(args) => eval::run(*args, &env),
+        Command::Dismiss(args) => eval::dismiss(args, &env),
         Command::Report(args) => report::run(args, &env),
         Command::Init(args) => init::run(args, &env),
         Command::Doctor(args) => doctor::run(args, &env),
@@ -66,6 +76,10 @@ fn say(line: &str) {
 
 fn warn(warning: &str) {
     say(&format!("warning: {}", printable(warning)));
+}
+
+fn print_line(line: &str) -> Result<()> {
+    print(format!("{}\n", printable(line)).as_bytes())
 }
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {

@@ -69,8 +69,8 @@ impl Display {
     }
 
     /// Announces the work, of which there are `pieces`.
-    pub fn begin(&self, announcement: &str, pieces: usize) {
-        self.line(announcement);
+    pub fn begin(&self, announcement: Option<&str>, pieces: usize) {
+        announcement.iter().for_each(|line| self.line(line));
         if !self.bars.is_hidden() {
             self.total.set_length(pieces as u64);
             self.bars.add(self.total.clone()).enable_steady_tick(TICK);
@@ -174,10 +174,10 @@ impl Progress for Display {
         let (count, agent) = (plan.items.len(), &plan.agent);
         let (target, parallel) = (plan.target.root.display(), plan.settings.parallel());
         self.begin(
-            &format!(
+            Some(&format!(
                 "{count} check(s) against {target} (agent {}, model {}, parallel {parallel})",
                 agent.kind, agent.model
-            ),
+            )),
             count,
         );
     }

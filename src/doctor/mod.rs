@@ -14,9 +14,9 @@ use crate::check::{self, Rules};
 use crate::model::text::count;
 use crate::model::{AgentKind, Environment, Hinted, SandboxKind, hinted};
 use crate::runner::{Brake, Events, Runner};
-use crate::sandbox::{self, Effort, Secrets, View};
+use crate::sandbox::{self, Effort, View};
+use crate::workspace::Target;
 use crate::workspace::config::Settings;
-use crate::workspace::{STATE_DIR, Target, Tree};
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -92,18 +92,10 @@ pub async fn examine(
     events: Events,
 ) -> Result<Vec<Diagnosis>> {
     let target = Target::open(target, env)?;
-    View::admit(&target.root)?;
     let mut chart = Chart::default();
     let settings = config(&mut chart, &target, flags, env);
     checks(&mut chart, &target, env);
-    let tree = Tree::read(&target, |_| false)?;
-    let secrets = Secrets::new(
-        &settings.hide,
-        &settings.unhide,
-        &target.root.join(STATE_DIR),
-        env,
-    )?;
-    let view = Arc::new(View::of(&target, &tree, &secrets, env)?);
+    let view = Arc::new(View::of_project(&target, &settings, env)?);
     for kind in SandboxKind::value_variants() {
         sandbox(&mut chart, *kind, &settings, &view, env, &events).await;
     }

@@ -229,6 +229,15 @@ pub enum Exit {
     Interrupted = 130,
 }
 
+impl From<Stop> for Exit {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Interrupted => Self::Interrupted,
+            Stop::Budget | Stop::Quota => Self::OutOfFunds,
+        }
+    }
+}
+
 impl Run {
     pub const SCHEMA: u32 = 1;
 
@@ -278,8 +287,7 @@ impl Run {
 
     pub fn exit(&self) -> Exit {
         match self.stopped {
-            Some(Stop::Interrupted) => Exit::Interrupted,
-            Some(Stop::Budget | Stop::Quota) => Exit::OutOfFunds,
+            Some(stop) => stop.into(),
             None if self.count(Status::Failed) > 0 => Exit::Error,
             None if self.fail_on.is_some() && self.count(Status::Inconclusive) > 0 => Exit::Error,
             None if self.findings().any(|(_, finding)| self.fails_on(finding)) => Exit::Findings,

@@ -1,6 +1,7 @@
 //! A finished run in the form that its reader needs. Text from a run is escaped for each medium.
 
 pub mod dry_run;
+pub mod eval;
 pub mod github;
 pub mod gitlab;
 pub mod html;

@@ -6,15 +6,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::agent::{Agent, Task};
-use crate::broker::Upstream;
-use crate::model::{JobRecord, Stop, Usage};
+use crate::broker::{Budget, Upstream};
+use crate::model::{Environment, JobRecord, Stop, Usage};
 use crate::sandbox::View;
+use crate::workspace::config::Settings;
 
 /// An agent together with the upstream that serves its model.
 #[derive(Clone)]
 pub struct ReadyAgent {
     pub agent: Agent,
     pub upstream: Arc<Upstream>,
+}
+
+impl ReadyAgent {
+    /// Fails if the agent has no credential, or a budget in dollars could not hold its model.
+    pub fn new(agent: Agent, settings: &Settings, env: &Environment) -> anyhow::Result<Self> {
+        Budget::new(settings).require_price(&agent.model)?;
+        Ok(Self {
+            upstream: Arc::new(Upstream::new(agent.kind, agent.api(), env)?),
+            agent,
+        })
+    }
 }
 
 pub struct Job {
@@ -33,6 +45,29 @@ pub struct Job {
     pub witness: Option<Witness>,
     /// Asked once, after a successful turn, whether the files call for a second one.
     pub repair: Option<Repair>,
+}
+
+impl Job {
+    /// One turn, with nothing in scratch but the prompt.
+    pub fn new(
+        label: String,
+        agent: ReadyAgent,
+        view: Arc<View>,
+        task: Task,
+        collect: &'static [&'static str],
+    ) -> Self {
+        Self {
+            label,
+            agent,
+            view,
+            task,
+            files: Vec::new(),
+            collect,
+            stream_file: None,
+            witness: None,
+            repair: None,
+        }
+    }
 }
 
 pub type Witness = Arc<dyn Fn(&serde_json::Value) + Send + Sync>;

@@ -71,15 +71,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn parse(text: &str) -> Result<Self> {
-        toml::from_str(text).map_err(|error| {
-            let before = error
-                .span()
-                .and_then(|span| text.get(..span.start))
-                .unwrap_or_default();
-            let line = before.matches('\n').count();
-            let source = text.lines().nth(line).unwrap_or_default().trim();
-            anyhow!("line {}, `{source}`: {}", line + 1, error.message())
-        })
+        from_toml(text)
     }
 
     /// A missing file has no settings.
@@ -233,6 +225,19 @@ impl Settings {
     pub fn memory(&self) -> ByteSize {
         self.memory.unwrap_or(DEFAULT_MEMORY)
     }
+}
+
+/// An error names the line at fault, and quotes it.
+pub fn from_toml<T: de::DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let before = error
+            .span()
+            .and_then(|span| text.get(..span.start))
+            .unwrap_or_default();
+        let line = before.matches('\n').count();
+        let source = text.lines().nth(line).unwrap_or_default().trim();
+        anyhow!("line {}, `{source}`: {}", line + 1, error.message())
+    })
 }
 
 pub fn parse_timeout(text: &str) -> Result<Duration, String> {

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 
-use super::{Base, Kind, files};
+use super::{Base, Kind, Target, config, files};
 
 const MAX_LINKS: usize = 40;
 
@@ -112,6 +112,20 @@ impl<'a> Revision<'a> {
         };
         Ok((!below.is_empty())
             .then(|| below.iter().filter_map(|entry| name(&entry.path)).collect()))
+    }
+
+    /// The text of one of the target's own TOML files, which is empty if it is missing.
+    pub fn read_toml(self, target: &Target, path: &str) -> Result<String> {
+        let real = self.resolve(&target.root.join(path), &target.root)?;
+        // An error quotes the line at fault, which must not be one of a secret file.
+        ensure!(
+            real.extension()
+                .is_some_and(|extension| extension == "toml"),
+            "it is a symbolic link to something that is not TOML"
+        );
+        Ok(self
+            .read_text(&real, config::MAX_BYTES)?
+            .unwrap_or_default())
     }
 
     /// The text of a resolved file, or `None` if there is no such file.

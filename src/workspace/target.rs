@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Git, Repository, Revision, files};
+use super::{Git, Repository, Revision, STATE_DIR, files};
 use crate::model::{Environment, hinted};
 
 #[derive(Clone)]
@@ -51,6 +51,16 @@ impl Target {
             git = None;
         }
         Ok(Self { root, git })
+    }
+
+    /// The real path of something in the target's local state.
+    pub fn state_path(&self, name: &str) -> Result<PathBuf> {
+        self.resolve(&self.root.join(STATE_DIR).join(".state").join(name))
+    }
+
+    /// Keeps the local state out of git, whatever the project ignores.
+    pub fn make_state_dir(&self) -> Result<()> {
+        files::write_new(&self.state_path(".gitignore")?, b"*\n").map(drop)
     }
 
     /// Its path from the top of its repository: empty, or ending in `/`.

@@ -29,14 +29,19 @@ pub struct Claims {
     pub rejected: Vec<String>,
 }
 
+/// A file's JSON, perhaps inside one code fence. The error completes a sentence about the file.
+pub fn json_document(bytes: &[u8]) -> Result<Value, String> {
+    let text = text::decode_lossy(bytes);
+    serde_json::from_str(&text).or_else(|error| {
+        let fenced = fenced(&text).and_then(|json| serde_json::from_str(json).ok());
+        fenced.ok_or_else(|| format!("is not valid JSON: {error}"))
+    })
+}
+
 /// The list that a file holds under `key`, or bare, perhaps inside one code fence.
 /// The error completes a sentence that starts with the file's name.
 pub fn json_list(bytes: &[u8], key: &str) -> Result<Vec<Value>, String> {
-    let text = text::decode_lossy(bytes);
-    let document = serde_json::from_str(&text).or_else(|error| {
-        let fenced = fenced(&text).and_then(|json| serde_json::from_str(json).ok());
-        fenced.ok_or_else(|| format!("is not valid JSON: {error}"))
-    })?;
+    let document = json_document(bytes)?;
     match document {
         Value::Array(list) => Ok(list),
         _ => match field(&document, &[key]) {

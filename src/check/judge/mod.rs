@@ -15,7 +15,7 @@ use crate::runner::{Files, Outcome};
 const MAX_RAW_CHARS: usize = 16_000;
 
 /// Why there is no report worth the name, if there is none.
-fn report_problem(files: &Files) -> Option<String> {
+pub fn report_problem(files: &Files) -> Option<String> {
     match files.get(REPORT_FILE) {
         None => Some(format!(
             "agent exited 0 but wrote no {REPORT_FILE} (work dir: {SCRATCH})"

@@ -11,7 +11,8 @@ use doublecheck_guest::layout;
 
 pub use self::secrets::Secrets;
 use crate::model::{Environment, hinted};
-use crate::workspace::{Target, Tree};
+use crate::workspace::config::Settings;
+use crate::workspace::{STATE_DIR, Target, Tree};
 
 /// bubblewrap takes 9,000 arguments, and slows down long before.
 const MAX_MOUNTS: usize = 2000;
@@ -59,6 +60,31 @@ impl View {
             ));
         }
         Ok(())
+    }
+
+    /// For a job that is about no project.
+    pub fn empty() -> Self {
+        Self {
+            target: layout::SCRATCH.into(),
+            ..Self::default()
+        }
+    }
+
+    /// For a job that may look at a project, outside any run of its checks.
+    pub fn of_project(target: &Target, settings: &Settings, env: &Environment) -> Result<Self> {
+        Self::admit(&target.root)?;
+        let secrets = Secrets::new(
+            &settings.hide,
+            &settings.unhide,
+            &target.root.join(STATE_DIR),
+            env,
+        )?;
+        Self::of(
+            target,
+            &Tree::read(target, |path| secrets.hides(path))?,
+            &secrets,
+            env,
+        )
     }
 
     /// Whether a guest can read what is at this real path in the target.

@@ -1,0 +1,213 @@
+//! `doublecheck eval` and `doublecheck dismiss`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::args::{AgentArgs, Format};
+use super::jobs::with_runner;
+use super::{print, print_json, print_line, say, warn};
+use crate::draft::Shelf;
+use crate::eval::{self, Eval, Exam, Rate, Verdict};
+use crate::model::redact::redact;
+use crate::model::text::{count, printable};
+use crate::model::{Environment, Exit};
+use crate::workspace::config::{self, Settings};
+use crate::workspace::{STATE_DIR, Target, files};
+use crate::{check, report};
+
+#[derive(Args)]
+pub struct EvalArgs {
+    /// The project
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    target: PathBuf,
+    /// Read checks from here instead of TARGET/.agents/checks; repeatable
+    #[arg(long, value_name = "DIR")]
+    checks_dir: Vec<PathBuf>,
+    /// Try the drafts instead of the checks
+    #[arg(long, conflicts_with = "checks_dir")]
+    drafts: bool,
+    /// Try only this check; repeatable
+    #[arg(long, value_name = "NAME")]
+    check: Vec<String>,
+    /// Run each case this many times
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroUsize,
+    /// Exit 1 if a check's precision is below this, as 0.8 or 80%
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    min_precision: Option<f64>,
+    /// Exit 1 if a check's recall is below this, as 0.8 or 80%
+    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    min_recall: Option<f64>,
+    /// Compare with an earlier eval, and exit 1 if things got worse
+    #[arg(long, value_name = "EVAL_JSON")]
+    against: Option<PathBuf>,
+    /// Have a second agent try to refute each finding
+    #[arg(long)]
+    verify: bool,
+    /// Where the results are saved [default: in TARGET/.doublecheck/.state/evals]
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// What standard output gets
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    #[command(flatten)]
+    agents: AgentArgs,
+}
+
+/// A number above 1 can only be a percentage.
+fn parse_share(text: &str) -> Result<f64, String> {
+    let number =
+        config::parse_percent(text).map_err(|_| "expected a share, such as `0.8` or `80%`")?;
+    Ok(if number > 1.0 || text.contains('%') {
+        number / 100.0
+    } else {
+        number
+    })
+}
+
+pub fn run(args: EvalArgs, env: &Environment) -> Result<Exit> {
+    let target = Target::open(&args.target, env)?;
+    let earlier = args.against.as_deref().map(Eval::read).transpose()?;
+    let directories = if args.drafts {
+        vec![Shelf::of(&target)?.directory]
+    } else {
+        args.checks_dir
+    };
+    let flags = Settings {
+        verify: args.verify.then_some(true),
+        ..args.agents.into()
+    };
+    let exam = Exam::new(&target, &directories, &args.check, flags, env)?;
+    exam.warnings.iter().for_each(|warning| warn(warning));
+    let stamp = jiff::ZonedDateTime::now().strftime("%Y-%m-%d-%H%M%S%.3f");
+    let output = args.output.as_ref().map_or_else(
+        || target.state_path(&format!("evals/{stamp}.json")),
+        |path| target.resolve(path),
+    )?;
+    ensure!(
+        !output.is_dir(),
+        "`--output` names a file, and `{}` is a directory",
+        output.display()
+    );
+
+    let (plan, repeat) = (&exam.papers[0].plan, args.repeat.get());
+    let mut eval = with_runner(
+        plan.backend.clone(),
+        &exam.settings,
+        async |runner, display| {
+            let announcement = format!(
+                "{}, {} each (agent {}, model {})",
+                count(exam.papers.len(), "case"),
+                count(repeat, "time"),
+                plan.agent.kind,
+                plan.agent.model
+            );
+            display.begin(Some(&announcement), exam.papers.len() * repeat);
+            exam.run(runner, repeat, |label, trial| {
+                display.advance(&format!("[{label}] {}", redact(&trial.describe())))
+            })
+            .await
+        },
+    )?;
+    earlier
+        .iter()
+        .for_each(|earlier| eval.compare_with(earlier));
+    // Shown first, so that results that cannot be saved are not lost.
+    match args.format {
+        Format::Json => print_json(&eval)?,
+        Format::Text => print(report::eval::render(&eval).as_bytes())?,
+    }
+    if args.output.is_none() {
+        target.make_state_dir()?;
+    }
+    files::write_atomic(&output, &serde_json::to_vec_pretty(&eval)?)?;
+    say(&printable(&format!(
+        "saved for `--against`: {}",
+        output.display()
+    )));
+
+    let mut short = eval
+        .comparison
+        .iter()
+        .chain(eval.checks.iter().flat_map(|check| &check.comparison))
+        .any(|comparison| comparison.verdict == Verdict::Hurt);
+    for check in &eval.checks {
+        for (what, rate, minimum) in [
+            ("precision", check.precision, args.min_precision),
+            ("recall", check.recall, args.min_recall),
+        ] {
+            // A figure that could not be measured meets no minimum.
+            if let Some(minimum) = minimum
+                .filter(|minimum| rate.map_or(0.0, |rate: Rate| rate.value) + 1e-9 < *minimum)
+            {
+                say(&printable(&format!(
+                    "{}: {what} is below the minimum of {:.0}%",
+                    check.name,
+                    minimum * 100.0
+                )));
+                short = true;
+            }
+        }
+    }
+    let gated = args.min_precision.or(args.min_recall).is_some();
+    Ok(match eval.stopped {
+        Some(stop) => stop.into(),
+        None if eval.has_failures() => Exit::Error,
+        None if short => Exit::Findings,
+        None if gated && eval.checks.iter().any(|check| check.incomplete > 0) => Exit::Error,
+        None => Exit::Success,
+    })
+}
+
+#[derive(Args)]
+pub struct DismissArgs {
+    /// The finding's id, or its first characters
+    fingerprint: String,
+    /// Why it is a false alarm
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+    /// The project
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    target: PathBuf,
+    /// The run that has it [default: any in TARGET/.doublecheck]
+    #[arg(long, value_name = "RUN_DIR")]
+    run: Option<PathBuf>,
+}
+
+pub fn dismiss(args: DismissArgs, env: &Environment) -> Result<Exit> {
+    ensure!(
+        !args.reason.trim().is_empty(),
+        "`--reason` is empty; say why the finding is wrong"
+    );
+    let target = Target::open(&args.target, env)?;
+    args.run.as_deref().map(check::read_run).transpose()?;
+    let runs = args.run.map_or_else(
+        || check::runs_in(&target.root.join(STATE_DIR)),
+        |run| vec![run],
+    );
+    let dismissed = eval::dismiss(
+        &target,
+        &runs,
+        args.fingerprint.trim(),
+        args.reason.trim(),
+        env,
+    )?;
+    print_line(&format!(
+        "dismissed in {}: {}: {}: {}",
+        check::DISMISSED_FILE,
+        dismissed.check,
+        dismissed.finding.place(),
+        dismissed.finding.title
+    ))?;
+    match dismissed.case {
+        Ok(path) => print_line(&format!(
+            "saved as a case that must not be flagged: {}",
+            path.display()
+        ))?,
+        Err(error) => warn(&format!("it could not be saved as a case: {error:#}")),
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,107 @@
+//! Where drafts wait: laid out like a checks directory, in the project's local state.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use super::answer::Draft;
+use crate::check::{self, CHECKS_DIR, CheckFile};
+use crate::model::{Environment, hinted};
+use crate::workspace::{Revision, Target, files};
+
+pub struct Shelf<'a> {
+    target: &'a Target,
+    pub directory: PathBuf,
+}
+
+impl<'a> Shelf<'a> {
+    pub fn of(target: &'a Target) -> Result<Self> {
+        Ok(Self {
+            target,
+            directory: target.state_path("drafts")?,
+        })
+    }
+
+    /// The drafts that wait, then the project's own checks. Either may be none.
+    pub fn everything(&self, env: &Environment) -> Vec<CheckFile> {
+        [vec![self.directory.clone()], Vec::new()]
+            .iter()
+            .flat_map(|directories| {
+                check::list_checks(&self.target.root, directories, env).unwrap_or_default()
+            })
+            .collect()
+    }
+
+    pub fn put(&self, draft: &Draft, mark: &str) -> Result<PathBuf> {
+        self.target.make_state_dir()?;
+        let path = self.directory.join(format!("{}.md", draft.name));
+        ensure!(
+            !path.exists(),
+            "a draft named `{}` is waiting already",
+            draft.name
+        );
+        let cases = self.target.resolve(&path.with_extension("cases"))?;
+        files::if_present(fs::remove_dir_all(&cases))?;
+        for (name, case) in draft.cases() {
+            files::write_atomic(
+                &cases.join(format!("{name}.toml")),
+                case.to_toml().as_bytes(),
+            )?;
+        }
+        // Last, since it is what makes the draft exist.
+        files::write_atomic(&path, draft.markdown(mark).as_bytes())?;
+        Ok(path)
+    }
+
+    /// Moves a draft and its cases into the project's checks, and gives its new path.
+    pub fn accept(&self, name: &str, env: &Environment) -> Result<PathBuf> {
+        let waiting = check::list_checks(
+            &self.target.root,
+            std::slice::from_ref(&self.directory),
+            env,
+        )
+        .unwrap_or_default();
+        let draft = waiting
+            .iter()
+            .find(|draft| draft.name == name)
+            .ok_or_else(|| {
+                let names: Vec<_> = waiting.iter().map(|draft| &*draft.name).collect();
+                hinted(
+                    format!("there is no draft named `{name}`"),
+                    if names.is_empty() {
+                        "`doublecheck draft` writes some".into()
+                    } else {
+                        format!("the drafts are: {}", names.join(", "))
+                    },
+                )
+            })?;
+        draft
+            .check
+            .as_ref()
+            .map_err(|error| anyhow::anyhow!("{error}"))?;
+        let checks = self.target.resolve(&self.target.root.join(CHECKS_DIR))?;
+        let parts = [format!("{name}.cases"), format!("{name}.md")];
+        let present = Revision::Working.list(&checks)?.unwrap_or_default();
+        let parts: Vec<_> = parts
+            .iter()
+            .filter(|part| self.directory.join(part).exists())
+            .collect();
+        let clash = present.iter().find(|other| {
+            other.eq_ignore_ascii_case(name)
+                || parts.iter().any(|part| other.eq_ignore_ascii_case(part))
+        });
+        if let Some(other) = clash {
+            return Err(hinted(
+                format!("`{}` exists already", checks.join(other).display()),
+                "rename the draft, or remove that",
+            ));
+        }
+        fs::create_dir_all(&checks)?;
+        for part in parts {
+            fs::rename(self.directory.join(part), checks.join(part))
+                .with_context(|| format!("cannot move `{part}` into `{}`", checks.display()))?;
+        }
+        Ok(checks.join(format!("{name}.md")))
+    }
+}

@@ -1,0 +1,78 @@
+//! The ready-made checks of `checks/`, with their cases, as embedded in the binary.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use include_dir::{Dir, File, include_dir};
+
+use crate::check::CHECKS_DIR;
+use crate::model::hinted;
+use crate::workspace::{Target, files};
+
+static LIBRARY: Dir = include_dir!("$CARGO_MANIFEST_DIR/checks");
+
+fn checks() -> impl Iterator<Item = (&'static str, &'static File<'static>)> {
+    let named = |file: &'static File| {
+        Some((
+            file.path()
+                .to_str()?
+                .strip_suffix(".md")
+                .filter(|name| *name != "README")?,
+            file,
+        ))
+    };
+    LIBRARY.files().filter_map(named)
+}
+
+/// Each one's name and description.
+pub fn available() -> Vec<(&'static str, &'static str)> {
+    let description = |file: &'static File| {
+        file.contents_utf8()?
+            .lines()
+            .find_map(|line| line.strip_prefix("description: "))
+    };
+    checks()
+        .map(|(name, file)| (name, description(file).unwrap_or_default()))
+        .collect()
+}
+
+/// Copies checks into the project. For each, its path there and whether it was written now: one that
+/// exists is left as it is, cases and all.
+pub fn add(target: &Target, names: &[String]) -> Result<Vec<(String, bool)>> {
+    if let Some(unknown) = names
+        .iter()
+        .find(|name| checks().all(|(known, _)| known != *name))
+    {
+        let known: Vec<_> = checks().map(|(name, _)| name).collect();
+        bail!(hinted(
+            format!("the library has no check named `{unknown}`"),
+            format!("it has: {}", known.join(", "))
+        ));
+    }
+    let directory = target.root.join(CHECKS_DIR);
+    let copy = |file: &File| {
+        files::write_new(
+            &target.resolve(&directory.join(file.path()))?,
+            file.contents(),
+        )
+    };
+    let mut added = Vec::new();
+    for (name, file) in checks().filter(|(name, _)| names.iter().any(|wanted| wanted == name)) {
+        let is_new = [file.path(), Path::new(name)]
+            .iter()
+            .all(|path| directory.join(path).symlink_metadata().is_err());
+        if is_new {
+            // The check last, so that one that exists has its cases.
+            for file in LIBRARY
+                .get_dir(format!("{name}.cases"))
+                .into_iter()
+                .flat_map(Dir::files)
+                .chain([file])
+            {
+                copy(file)?;
+            }
+        }
+        added.push((format!("{CHECKS_DIR}/{name}.md"), is_new));
+    }
+    Ok(added)
+}

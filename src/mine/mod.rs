@@ -1,0 +1,13 @@
+//! `doublecheck mine` and `catalog`: the lasting preferences in a user's agent history.
+
+mod catalog;
+mod miner;
+mod observation;
+mod preference;
+mod scan;
+
+pub use catalog::Catalog;
+pub use miner::{Mined, Miners};
+pub use observation::Kind;
+pub use preference::{Preference, is_alike, preferences};
+pub use scan::{Scanned, State, scan};
