@@ -63,10 +63,11 @@ pub fn run(args: DraftArgs, env: &Environment) -> Result<Exit> {
         Some(from) => (vec![given(from, &target, args.limit.get())?], Vec::new()),
         None => {
             let preferences = args.catalog.preferences(env)?;
+            let private = draft::private_words(&preferences);
             let code: Vec<_> = preferences
                 .iter()
                 .filter(|preference| preference.kind == Some(Kind::Code))
-                .map(Standard::of_preference)
+                .filter_map(|preference| Standard::of_preference(preference, &private))
                 .collect();
             ensure!(
                 !code.is_empty(),
@@ -75,7 +76,7 @@ pub fn run(args: DraftArgs, env: &Environment) -> Result<Exit> {
                     "run `doublecheck mine` first, or give a standard with `--from`"
                 )
             );
-            (code, draft::private_words(&preferences))
+            (code, private)
         }
     };
     let existing = shelf.everything(env);
@@ -124,6 +125,13 @@ fn given(from: &str, target: &Target, most: usize) -> Result<Standard> {
     let places = [PathBuf::from(from), target.root.join(from)];
     let found = places.iter().find(|path| path.is_file());
     if !from.to_ascii_lowercase().ends_with(".md") || found.is_none() && from.contains(' ') {
+        ensure!(
+            found.is_none(),
+            hinted(
+                format!("`{from}` is a file, but not a `.md` one"),
+                "copy it to a name that ends in `.md`"
+            )
+        );
         return Ok(Standard::of_sentence(from.trim()));
     }
     let read = || {

@@ -135,8 +135,14 @@ pub fn run(args: EvalArgs, env: &Environment) -> Result<Exit> {
         .chain(eval.checks.iter().flat_map(|check| &check.comparison))
         .any(|comparison| comparison.verdict == Verdict::Hurt);
     for check in &eval.checks {
+        // With near misses alone, to flag nothing is to be right.
+        let nothing_to_flag = check.precision.or(check.recall).is_none();
         for (what, rate, minimum) in [
-            ("precision", check.precision, args.min_precision),
+            (
+                "precision",
+                check.precision,
+                args.min_precision.filter(|_| !nothing_to_flag),
+            ),
             ("recall", check.recall, args.min_recall),
         ] {
             // A figure that could not be measured meets no minimum.
@@ -152,10 +158,14 @@ pub fn run(args: EvalArgs, env: &Environment) -> Result<Exit> {
             }
         }
     }
+    let compared_nothing = eval.comparison.is_some_and(|all| all.shared == 0);
+    if compared_nothing {
+        say("nothing was compared: no case ran unchanged in both evals");
+    }
     let gated = args.min_precision.or(args.min_recall).is_some();
     Ok(match eval.stopped {
         Some(stop) => stop.into(),
-        None if eval.has_failures() => Exit::Error,
+        None if eval.has_failures() || compared_nothing => Exit::Error,
         None if short => Exit::Findings,
         None if gated && eval.checks.iter().any(|check| check.incomplete > 0) => Exit::Error,
         None => Exit::Success,

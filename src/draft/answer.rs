@@ -37,7 +37,9 @@ pub struct Draft {
     cases: Vec<DraftCase>,
 }
 
+/// Strict, since a misspelt `flag` would turn a fault into a near miss.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct DraftCase {
     name: String,
     #[serde(default)]
@@ -53,6 +55,11 @@ pub fn letters(text: &str) -> String {
         .filter(|c| c.is_alphanumeric())
         .flat_map(char::to_lowercase)
         .collect()
+}
+
+/// Both are [`letters`].
+pub fn repeats(text: &str, private: &[String]) -> bool {
+    private.iter().any(|quote| text.contains(quote))
 }
 
 /// It becomes a file's name.
@@ -85,8 +92,14 @@ impl Answer {
             answer.drafts.len() <= most,
             "it holds more than {most} drafts"
         );
+        let mut names = HashSet::new();
         for draft in &answer.drafts {
             require_slug(&draft.name)?;
+            ensure!(
+                names.insert(&draft.name),
+                "two drafts are named `{}`",
+                draft.name
+            );
             draft
                 .validate(private)
                 .with_context(|| format!("in the draft `{}`", draft.name))?;
@@ -125,11 +138,12 @@ impl Draft {
                 [name, &case.why]
                     .into_iter()
                     .chain(case.files.iter().flat_map(|(path, text)| [&**path, text]))
+                    .chain(case.flag.iter().filter_map(|place| place.quote.as_deref()))
                     .map(letters),
             );
         }
         ensure!(
-            !private.iter().any(|quote| all.contains(quote)),
+            !repeats(&all, private),
             "it repeats words from a private conversation; put the standard in other words"
         );
         Ok(())

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use doublecheck_guest::layout::SCRATCH;
 use minijinja::{Value, context};
 
-use self::answer::{Answer, letters};
+use self::answer::{Answer, letters, repeats};
 pub use self::shelf::Shelf;
 use crate::agent::{self, Task};
 use crate::check::CheckFile;
@@ -26,6 +26,9 @@ use crate::workspace::files;
 const DRAFTS_FILE: &str = "drafts.json";
 /// A shorter quote, such as "no silent fallbacks", is the standard's name rather than private speech.
 const PRIVATE_LETTERS: usize = 24;
+
+/// So much of a longer quote gives it away too.
+const EXCERPT_LETTERS: usize = 40;
 
 /// One piece of work for a drafting agent.
 pub struct Standard {
@@ -60,7 +63,8 @@ impl Standard {
         }
     }
 
-    pub fn of_preference(preference: &Preference) -> Self {
+    /// `None` if all that is known of it is in the user's own words.
+    pub fn of_preference(preference: &Preference, private: &[String]) -> Option<Self> {
         let mut lines: Vec<_> = preference
             .observations
             .iter()
@@ -70,14 +74,16 @@ impl Standard {
             .collect();
         lines.insert(0, preference.name.clone());
         lines.dedup();
+        // A miner does not always paraphrase.
+        lines.retain(|line| !repeats(&letters(line), private));
         let titles = vec![preference.name.clone(), preference.statement.clone()];
-        Self {
+        (!lines.is_empty()).then(|| Self {
             label: preference.name.clone(),
             text: lines.join("\n"),
             most: 1,
             titles,
             identity: letters(&preference.name),
-        }
+        })
     }
 
     /// A comment for the check's header, by which a later run knows that it has been drafted.
@@ -109,15 +115,19 @@ impl Standard {
     }
 }
 
-/// The quotes that no draft may repeat.
+/// The quotes, and parts of them, that no draft may repeat.
 pub fn private_words(preferences: &[Preference]) -> Vec<String> {
     let quotes = preferences
         .iter()
         .flat_map(|preference| &preference.observations)
         .flat_map(|seen| &seen.quotes);
     quotes
-        .map(|quote| letters(quote))
-        .filter(|quote| quote.chars().count() >= PRIVATE_LETTERS)
+        .map(|quote| letters(quote).chars().collect::<Vec<_>>())
+        .filter(|quote| quote.len() >= PRIVATE_LETTERS)
+        .flat_map(|quote| {
+            let excerpts = quote.windows(EXCERPT_LETTERS.min(quote.len()));
+            excerpts.map(String::from_iter).collect::<Vec<_>>()
+        })
         .collect()
 }
 

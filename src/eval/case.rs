@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -91,7 +91,7 @@ pub fn load(target: &Target, check: &CheckFile) -> Result<Vec<(String, Case)>> {
 
 impl Case {
     pub fn parse(text: &str) -> Result<Self> {
-        let case: Self = config::from_toml(text)?;
+        let case: Self = config::from_toml(&text.replace("\r\n", "\n"))?;
         case.validate().and(Ok(case))
     }
 
@@ -110,9 +110,18 @@ impl Case {
             "it has no file with anything in it"
         );
         for path in self.files.keys() {
-            let plain = |part: Component| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+            let plain = |part: &str| {
+                !matches!(&*part.to_ascii_lowercase(), "" | "." | ".." | ".git")
+                    && part.len() <= 255
+                    && !part.contains(char::is_control)
+            };
+            // As a file, it would show the agent the answer.
             ensure!(
-                !path.is_empty() && Path::new(path).components().all(plain),
+                !["why", "context", "path", "quote"].contains(&&**path),
+                "`{path}` stands under `[files]`; move it above"
+            );
+            ensure!(
+                path.split('/').all(plain),
                 "`{path}` must be a plain relative path"
             );
             ensure!(
@@ -136,6 +145,11 @@ impl Case {
             .get(&place.path)
             .with_context(|| format!("`{}` is not one of its files", place.path))?;
         let Some(quote) = &place.quote else {
+            ensure!(
+                place.line.is_none(),
+                "a `line` in `{}` needs a `quote`",
+                place.path
+            );
             return Ok(1..=usize::MAX);
         };
         let mut found = find_quote(text, quote);

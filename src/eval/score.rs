@@ -92,10 +92,12 @@ impl Trial {
         let is_at = |finding: &Finding, place: &Place| {
             let span = finding
                 .line
-                .zip(finding.end_line)
-                .map(|(start, end)| (start as usize, end as usize));
+                .map(|start| (start as usize, finding.end_line.unwrap_or(start) as usize));
             let overlaps = |lines: std::ops::RangeInclusive<usize>| {
-                span.is_none_or(|(start, end)| start <= *lines.end() && end >= *lines.start())
+                // Naming the file alone does not find a fault at certain lines of it.
+                span.map_or(place.quote.is_none(), |(start, end)| {
+                    start <= *lines.end() && end >= *lines.start()
+                })
             };
             finding.path == place.path && case.lines_of(place).is_ok_and(overlaps)
         };

@@ -1,13 +1,11 @@
 //! The ready-made checks of `checks/`, with their cases, as embedded in the binary.
 
-use std::path::Path;
-
 use anyhow::{Result, bail};
 use include_dir::{Dir, File, include_dir};
 
 use crate::check::CHECKS_DIR;
 use crate::model::hinted;
-use crate::workspace::{Target, files};
+use crate::workspace::{Revision, Target, files};
 
 static LIBRARY: Dir = include_dir!("$CARGO_MANIFEST_DIR/checks");
 
@@ -56,11 +54,15 @@ pub fn add(target: &Target, names: &[String]) -> Result<Vec<(String, bool)>> {
             file.contents(),
         )
     };
+    let present = Revision::Working
+        .list(&target.resolve(&directory)?)?
+        .unwrap_or_default();
     let mut added = Vec::new();
     for (name, file) in checks().filter(|(name, _)| names.iter().any(|wanted| wanted == name)) {
-        let is_new = [file.path(), Path::new(name)]
-            .iter()
-            .all(|path| directory.join(path).symlink_metadata().is_err());
+        // Two checks whose names differ only in case stop a run.
+        let is_new = !present.iter().any(|other| {
+            other.eq_ignore_ascii_case(name) || other.eq_ignore_ascii_case(file.path())
+        });
         if is_new {
             // The check last, so that one that exists has its cases.
             for file in LIBRARY
