@@ -78,7 +78,7 @@ need_build_tools() {
 
 # What the testbed takes: the stand-in agent's tools, and the means to go offline.
 need_testbed_tools() {
-  need_programs curl jq perl script:bsdutils ip:iproute2 unshare:util-linux dpkg-shlibdeps:dpkg-dev
+  need_programs curl jq perl tmux /usr/bin/time:time script:bsdutils ip:iproute2 unshare:util-linux dpkg-shlibdeps:dpkg-dev
 }
 
 # The pinned claude and codex, in $TOOLS/agents.

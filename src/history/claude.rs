@@ -15,6 +15,9 @@ pub struct Claude {
     hasher: RandomState,
     /// Of the records so far: a resumed session repeats some.
     uuids: HashSet<u64>,
+    /// Of the lines that were not parsed, and so may be damaged or of another kind.
+    skipped_uuids: HashSet<u64>,
+    unsure: bool,
     /// The places of turns that were only queued so far, by their text.
     queued: HashMap<u64, Vec<usize>>,
 }
@@ -54,7 +57,7 @@ impl Reader for Claude {
         if !only_output {
             return true;
         }
-        // Its uuid still makes a later record a repeat.
+        // Its uuid may still make a later record a repeat.
         let mut uuids = json::values_of(uuid, line).map(|value| {
             value
                 .strip_prefix(b"\"")?
@@ -64,11 +67,15 @@ impl Reader for Claude {
         match (uuids.next(), uuids.next()) {
             (None, _) => false,
             (Some(Some(only)), None) if !only.contains(&b'\\') => {
-                self.uuids.insert(self.hasher.hash_one(only));
+                self.skipped_uuids.insert(self.hasher.hash_one(only));
                 false
             }
             _ => true,
         }
+    }
+
+    fn is_unsure(&self) -> bool {
+        self.unsure
     }
 
     fn record(&mut self, record: &Object, turns: &mut Turns) {
@@ -101,9 +108,11 @@ impl Claude {
         turns: &mut Turns,
     ) {
         let uuid = record.text("uuid").unwrap_or_default();
-        if !uuid.is_empty() && !self.uuids.insert(self.hasher.hash_one(uuid.as_bytes())) {
+        let key_of_uuid = self.hasher.hash_one(uuid.as_bytes());
+        if !uuid.is_empty() && !self.uuids.insert(key_of_uuid) {
             return;
         }
+        self.unsure |= self.skipped_uuids.contains(&key_of_uuid);
         let blocks = holder.objects(key);
         let parts = holder
             .text(key)

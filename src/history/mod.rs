@@ -17,6 +17,7 @@ use sha2::{Digest, Sha256};
 
 use self::json::Object;
 pub use self::units::{Unit, claude_units, codex_units};
+use crate::model::redact::redact;
 use crate::model::text::one_line;
 use crate::workspace::files;
 
@@ -41,7 +42,7 @@ pub enum Depth {
 #[derive(Debug, Default)]
 pub struct Turn {
     pub text: String,
-    /// What the assistant said and did since the turn before, the latest last.
+    /// What the assistant said and did since the turn before, redacted, the latest last.
     pub before: Vec<String>,
 }
 
@@ -108,14 +109,26 @@ impl Turns {
         if self.actions.len() == MAX_ACTIONS {
             self.actions.remove(0);
         }
-        self.actions
-            .push(one_line(&format!("{kind}: {detail}"), MAX_ACTION_CHARS));
+        // Redacted before it is cut, since part of a secret is not recognised. A tool's input is
+        // JSON, whose escapes would hide where a secret starts.
+        let detail = detail
+            .replace("\\n", "\n")
+            .replace("\\t", "\t")
+            .replace("\\\"", "\"");
+        self.actions.push(one_line(
+            &redact(&format!("{kind}: {detail}")),
+            MAX_ACTION_CHARS,
+        ));
     }
 }
 
 trait Reader {
-    /// False only if parsing the line could change no count.
+    /// False only if parsing the line could change no count, or [`Self::is_unsure`] would tell.
     fn may_matter(&mut self, line: &[u8]) -> bool;
+    /// Whether a line that was not parsed has turned out to matter.
+    fn is_unsure(&self) -> bool {
+        false
+    }
     fn record(&mut self, record: &Object, turns: &mut Turns);
     fn finish(&mut self, _turns: &mut Turns) {}
 }
@@ -134,18 +147,24 @@ impl<R: Read> Read for Hashing<R> {
 
 /// An error means that the transcript is unreadable as a whole. A damaged line costs only itself.
 pub fn read(path: &Path, format: Format, depth: Depth, hash: bool) -> io::Result<Transcript> {
-    let file = files::open_regular(path)?;
-    match path.extension().is_some_and(|extension| extension == "zst") {
-        true => read_from(zstd::Decoder::new(file)?, format, depth, hash),
-        false => read_from(file, format, depth, hash),
-    }
+    let open = || -> io::Result<Box<dyn Read>> {
+        let file = files::open_regular(path)?;
+        Ok(
+            match path.extension().is_some_and(|extension| extension == "zst") {
+                true => Box::new(zstd::Decoder::new(file)?),
+                false => Box::new(file),
+            },
+        )
+    };
+    read_from(open, format, depth, hash, depth == Depth::Count)
 }
 
-fn read_from(
-    source: impl Read,
+fn read_from<R: Read>(
+    open: impl Fn() -> io::Result<R>,
     format: Format,
     depth: Depth,
     hash: bool,
+    may_skip: bool,
 ) -> io::Result<Transcript> {
     let mut reader: Box<dyn Reader> = match format {
         Format::Claude => Box::<claude::Claude>::default(),
@@ -159,10 +178,10 @@ fn read_from(
         root: String::new(),
         origin: None,
     };
-    let mut source = Hashing(source, hash.then(Sha256::new));
+    let mut source = Hashing(open()?, hash.then(Sha256::new));
     let (mut has_record, mut damaged_lines) = (false, 0);
     let overlong = lines::each(&mut source, |line, is_last| {
-        if depth == Depth::Count && has_record && !is_last && !reader.may_matter(line) {
+        if may_skip && has_record && !is_last && !reader.may_matter(line) {
             return;
         }
         // The lossy conversion is several times slower, even where it has nothing to mend.
@@ -175,6 +194,9 @@ fn read_from(
             None => damaged_lines += 1,
         }
     })?;
+    if reader.is_unsure() {
+        return read_from(open, format, depth, hash, false);
+    }
     damaged_lines += overlong;
     if damaged_lines > 0 && !has_record {
         return Err(io::Error::new(
@@ -230,7 +252,16 @@ mod tests {
     fn every_case_yields_exactly_its_turns() {
         assert_eq!(cases().len(), 24);
         for (path, format, bytes, want) in cases() {
-            let read = |depth| read_from(&bytes[..], format, depth, false).unwrap();
+            let read = |depth| {
+                read_from(
+                    || Ok(&bytes[..]),
+                    format,
+                    depth,
+                    false,
+                    depth == Depth::Count,
+                )
+                .unwrap()
+            };
             let turns: Vec<_> = read(Depth::Text)
                 .turns
                 .into_iter()
@@ -256,7 +287,7 @@ mod tests {
                 bytes.extend(&line[..cut.filter(|cut| cut.index(8) == 0).map_or(line.len(), |cut| cut.index(line.len()))]);
                 bytes.push(b'\n');
             }
-            let count = |depth| read_from(&bytes[..], format, depth, false).unwrap().turn_count;
+            let count = |depth| read_from(|| Ok(&bytes[..]), format, depth, false, depth == Depth::Count).unwrap().turn_count;
             prop_assert_eq!(count(Depth::Count), count(Depth::Text));
         }
     }

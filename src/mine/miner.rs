@@ -69,10 +69,7 @@ impl Miners<'_> {
         let read = tokio::task::spawn_blocking(move || {
             let mut transcript = history::read(&path, format, Depth::Text, true)?;
             for turn in &mut transcript.turns {
-                [&mut turn.text]
-                    .into_iter()
-                    .chain(&mut turn.before)
-                    .for_each(|text| *text = redact(text));
+                turn.text = redact(&turn.text);
             }
             std::io::Result::Ok(transcript)
         });
@@ -178,8 +175,11 @@ fn keep_quoted(report: &str, turns: &[Turn]) -> (String, usize) {
     let (kept, dropped): (Vec<_>, Vec<_>) =
         observation::sections(report).into_iter().partition(stands);
     let mut report: String = kept.iter().map(|section| section.text).collect();
-    if report.trim().is_empty() {
-        report = "No observation was borne out by the conversation.".into();
+    if report
+        .lines()
+        .all(|line| line.trim().is_empty() || line.starts_with('#'))
+    {
+        report.push_str("No observation was borne out by the conversation.");
     }
     (report, dropped.len())
 }

@@ -1,6 +1,7 @@
 //! Benchmarks of the doublecheck binary, each beside something to compare it with.
 
 mod docker_start;
+mod history;
 mod measure;
 mod one_check;
 mod vm_start;
@@ -12,6 +13,8 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("one-check", one_check::run),
     ("docker-start", docker_start::run),
     ("vm-start", vm_start::run),
+    ("history-scan", history::scan),
+    ("history-memory", history::memory),
 ];
 
 fn main() -> ExitCode {

@@ -68,6 +68,6 @@ pub fn print_aim(label: &str, value: f64, limit: f64, unit: &str) {
     let verdict = if value < limit { "met" } else { "MISSED" };
     print_row(
         label,
-        &format!("{value:.1} {unit} (aim: under {limit} {unit}, {verdict})"),
+        &format!("{value:.2} {unit} (aim: under {limit:.1} {unit}, {verdict})"),
     );
 }
