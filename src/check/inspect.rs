@@ -56,7 +56,7 @@ pub fn shards(plan: &Plan, inspection: &Inspection) -> (Vec<Arc<Scope>>, Vec<Str
     let whole = &inspection.scope;
     let (lists, left_out) = whole.split(plan.index(), plan.settings.max_shards().get() as usize);
     match lists.len() {
-        0 if plan.change.is_none() => (Vec::new(), Vec::new()),
+        0 => (Vec::new(), Vec::new()),
         count if !inspection.check.shard || count <= 1 && left_out.is_empty() => {
             (vec![whole.clone()], Vec::new())
         }
@@ -193,10 +193,7 @@ impl Inspector<'_> {
                 let measure = plan.index().measure(path);
                 scope.holds(path) && measure.is_some_and(|measure| measure.bytes > SHARD_BYTES)
             };
-            // A change to binary files alone has no line to see, and the agent has its list.
-            let looked = coverage.seen > 0
-                || coverage.in_scope == 0
-                || split && witness.glimpsed().any(sampled_huge);
+            let looked = coverage.seen > 0 || split && witness.glimpsed().any(sampled_huge);
             let examiner = Examiner {
                 target: &plan.target,
                 tree: &plan.tree,
@@ -333,7 +330,12 @@ impl Inspector<'_> {
                     && changed > plan.began
                     && file.modified().is_ok_and(|modified| modified > plan.began)
             }
-            Err(_) => plan.tree.get(path).is_some(),
+            // A name that is not UTF-8 cannot be looked up; the tree's last reading covers it.
+            Err(error) => {
+                error.kind() == std::io::ErrorKind::NotFound
+                    && !path.contains(char::REPLACEMENT_CHARACTER)
+                    && plan.tree.get(path).is_some()
+            }
         };
         if scope
             .paths

@@ -29,7 +29,7 @@ pub use rehearsal::{Rehearsal, rehearse};
 pub use request::Request;
 pub use rules::{Rules, list_checks};
 pub use run::{Progress, run};
-pub use store::{read_run, runs_in};
+pub use store::{is_committed, read_run, runs_in};
 
 use crate::model::CheckResult;
 

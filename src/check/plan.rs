@@ -70,11 +70,11 @@ impl Omitted {
         }
     }
 
-    pub fn holds(&self, path: &str) -> bool {
+    pub fn holds(&self, path: &str, tracked: bool) -> bool {
         let in_runs = self.runs.as_ref().and_then(|runs| path.strip_prefix(runs));
-        self.secrets.hides(path)
+        self.secrets.hides(path, tracked)
             || self.files.iter().any(|file| file == path)
-            || in_runs.is_some_and(|rest| Run::is_name(rest) && rest.contains('/'))
+            || in_runs.is_some_and(|rest| Run::holds(rest, tracked))
     }
 }
 
@@ -101,16 +101,9 @@ impl Plan {
         }
         let target = Target::open(request.target.as_deref().unwrap_or(Path::new(".")), env)?;
         View::admit(&target.root)?;
-        if let (Some((directory, _)), Some(git)) = (&resumed, &target.git)
-            && let Ok(inside) = directory.strip_prefix(&target.root)
-        {
-            let tracked = git.run([
-                "ls-files".as_ref(),
-                "--".as_ref(),
-                inside.join("run.json").as_os_str(),
-            ])?;
+        if let Some((directory, _)) = &resumed {
             ensure!(
-                tracked.is_empty(),
+                !store::is_committed(&target, directory)?,
                 "that run is committed to the target, so it is the target's word and cannot be resumed"
             );
         }
@@ -148,7 +141,7 @@ impl Plan {
             .chain(&request.context)
             .chain(&request.baseline);
         let omitted = Omitted {
-            secrets: Secrets::new(&settings.hide, &settings.unhide, &output, env)?,
+            secrets: Secrets::new(&target.root, &settings.hide, &settings.unhide, &output, env)?,
             runs: inside(&output).map(|runs| {
                 if runs.is_empty() {
                     runs
@@ -163,25 +156,31 @@ impl Plan {
                 .collect(),
         };
         let began = SystemTime::now();
-        let tree = Tree::read(&target, |path| omitted.holds(path))?;
+        let tree = Tree::read(&target, |path, tracked| omitted.holds(path, tracked))?;
         let (files, rule_files) = rules.checks(&request, &tree, &mut warnings)?;
         let context = request
             .context
             .as_deref()
-            .map(|path| read_context(&target, path))
+            .map(|path| read_context(&target, &tree, path))
             .transpose()?
             .unwrap_or_default();
         let baseline = request
             .baseline
             .as_deref()
-            .map(store::read_run)
+            .map(|path| rules.baseline(path, &mut warnings))
             .transpose()
             .context("cannot use the baseline")?
             .map(Baseline::new);
         let change = base
             .as_ref()
-            .map(|base| Change::between(base, &target, &tree, |path| omitted.holds(path)))
+            .map(|base| {
+                Change::between(base, &target, &tree, |path, tracked| {
+                    omitted.holds(path, tracked)
+                })
+            })
             .transpose()?;
+        warnings.extend_from_slice(&tree.warnings);
+        warnings.extend(change.iter().flat_map(|change| change.warnings(&tree)));
         for file in [config::FILE_NAME, DISMISSED_FILE] {
             if rules.base.is_some()
                 && change
@@ -355,9 +354,17 @@ impl Plan {
     }
 }
 
-fn read_context(target: &Target, path: &Path) -> Result<String> {
+fn read_context(target: &Target, tree: &Tree, path: &Path) -> Result<String> {
     let read = || {
-        target.resolve(path)?;
+        let real = target.resolve(path)?;
+        // A link of the target's could lead to a file that the sandbox hides.
+        let in_project = real
+            .strip_prefix(&target.root)
+            .is_ok_and(|inside| tree.get(&inside.to_string_lossy()).is_some());
+        ensure!(
+            in_project || !path.is_symlink() || !real.starts_with(target.top()),
+            "it is a symbolic link to something that is not a project file"
+        );
         // Not `files::read`: a pipe is welcome here, as in `--context <(git log -1)`.
         anyhow::Ok(files::decode(&files::read_limited(
             File::open(path)?,

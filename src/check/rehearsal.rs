@@ -54,7 +54,7 @@ impl Plan {
         } in rehearsals
         {
             let target = Target { root, git: None };
-            let tree = Tree::read(&target, |_| false)?;
+            let tree = Tree::read(&target, |_, _| false)?;
             let mut scopes = Scopes::new(
                 Subject {
                     tree: &tree,
@@ -97,7 +97,7 @@ impl Plan {
                 began: SystemTime::now(),
                 base: None,
                 change: None,
-                omitted: Omitted::only(Secrets::new(&[], &[], &output, env)?),
+                omitted: Omitted::only(Secrets::new(&target.root, &[], &[], &output, env)?),
                 cache: None,
                 baseline: None,
                 dismissals: Dismissals::default(),

@@ -109,13 +109,24 @@ impl Request {
                 "pass the same again, so that its finished checks still count"
             )
         );
-        fn or<T>(ours: Vec<T>, theirs: Vec<T>) -> Vec<T> {
-            if ours.is_empty() { theirs } else { ours }
-        }
+        // Other checks would push the run's own results out of its record.
+        let directories: Vec<_> = self
+            .checks_dirs
+            .iter()
+            .map(std::path::absolute)
+            .collect::<Result<_, _>>()?;
+        ensure!(
+            (self.checks.is_empty() || self.checks == was.checks)
+                && (directories.is_empty() || directories == was.checks_dirs),
+            hinted(
+                "a resumed run keeps its own checks",
+                "leave out `--check` and `--checks-dir`, or start a new run"
+            )
+        );
         Ok(Self {
             target: self.target.or(Some(earlier.target.clone().into())),
-            checks_dirs: or(self.checks_dirs, was.checks_dirs),
-            checks: or(self.checks, was.checks),
+            checks_dirs: was.checks_dirs,
+            checks: was.checks,
             context: self.context.or(was.context),
             output: directory.parent().map(Into::into),
             save_jsonl: self.save_jsonl || was.save_jsonl,

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::Request;
 use super::load::{self, CheckFile, Source};
-use crate::model::{Environment, hinted};
+use super::{Request, store};
+use crate::model::{Environment, Run, hinted};
 use crate::workspace::config::{self, Settings};
 use crate::workspace::{Base, Revision, Target, Tree};
 
@@ -17,7 +17,7 @@ pub fn list_checks(
     env: &Environment,
 ) -> Result<Vec<CheckFile>> {
     let target = Target::open(target, env)?;
-    let tree = Tree::read(&target, |_| false)?;
+    let tree = Tree::read(&target, |_, _| false)?;
     Source {
         target: &target,
         revision: Revision::Working,
@@ -62,6 +62,31 @@ impl Rules<'_> {
         };
         warnings.extend(dropped.into_iter().map(ignored));
         Ok(flags.clone().over(theirs.over(user)))
+    }
+
+    /// A baseline that is committed is one of the rules, so it too comes from the merge-base.
+    pub(super) fn baseline(&self, path: &Path, warnings: &mut Vec<String>) -> Result<Run> {
+        let working = store::read_run(path)?;
+        if self.base.is_none() || !store::is_committed(self.target, path)? {
+            return Ok(working);
+        }
+        let real = self
+            .revision()
+            .resolve_in(self.target, &std::path::absolute(store::run_file(path))?)?;
+        let committed = self.revision().read_text(&real, store::MAX_RUN_BYTES)?;
+        let trusted = committed
+            .as_deref()
+            .map(store::parse_run)
+            .transpose()
+            .context("at the merge-base")?
+            .unwrap_or_default();
+        if trusted.to_json() != working.to_json() {
+            warnings.push(format!(
+                "the change edits the baseline `{}`; the merge-base's version is used",
+                path.display()
+            ));
+        }
+        Ok(trusted)
     }
 
     /// The selected checks, and the paths of all.

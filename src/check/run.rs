@@ -112,7 +112,11 @@ pub async fn run(plan: &Plan, runner: &Runner, progress: &dyn Progress) -> Resul
 
     run.stopped = runner.brake.reason();
     run.seconds = seconds(plan.began.elapsed().unwrap_or_default());
-    let reread = || Tree::read(&plan.target, |path| plan.omitted.holds(path));
+    let reread = || {
+        Tree::read(&plan.target, |path, tracked| {
+            plan.omitted.holds(path, tracked)
+        })
+    };
     run.tree_changed = bench.disturbed.load(Ordering::Relaxed)
         || needs_agents && !reread().is_ok_and(|tree| tree == plan.tree);
     if run.tree_changed {

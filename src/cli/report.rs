@@ -13,7 +13,7 @@ use crate::model::{Environment, Exit, Run, hinted};
 use crate::post::{self, Outcome};
 use crate::report::text::{self, Look};
 use crate::report::{Redacted, github, gitlab, html, junit, published, sarif};
-use crate::workspace::STATE_DIR;
+use crate::workspace::{STATE_DIR, Target};
 
 #[derive(Args)]
 pub struct ReportArgs {
@@ -56,13 +56,19 @@ pub enum RunFormat {
 /// The exit code says whether the run could be rendered or posted, not what it found.
 pub fn run(args: ReportArgs, env: &Environment) -> Result<Exit> {
     let latest = || {
-        let mut runs = check::runs_in(Path::new(STATE_DIR)).into_iter();
-        runs.next().ok_or_else(|| {
-            hinted(
-                format!("there is no run in `{STATE_DIR}`"),
-                "run `doublecheck check` first, or name a run's directory",
-            )
-        })
+        // A committed one could be dated so as to come first.
+        let target = Target::open(Path::new("."), env)?;
+        let is_ours =
+            |run: &PathBuf| check::is_committed(&target, run).is_ok_and(|committed| !committed);
+        check::runs_in(Path::new(STATE_DIR))
+            .into_iter()
+            .find(is_ours)
+            .ok_or_else(|| {
+                hinted(
+                    format!("there is no run in `{STATE_DIR}`"),
+                    "run `doublecheck check` first, or name a run's directory",
+                )
+            })
     };
     let path = args.run.map_or_else(latest, Ok)?;
     let run = check::read_run(&path)?;

@@ -83,7 +83,7 @@ fn save_case(
         .find(|file| file.id() == check)
         .context("its check is gone")?;
     // Only a project file, since the case will be committed and sent to a model.
-    let tree = Tree::read(target, |_| false)?;
+    let tree = Tree::read(target, |_, _| false)?;
     ensure!(
         finding.is_founded() && tree.get(&finding.path).is_some() && finding.deleted_line.is_none(),
         "it is not at a line of a project file"

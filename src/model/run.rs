@@ -254,6 +254,17 @@ impl Run {
         name.len() >= form.len() && name.bytes().zip(form.bytes()).all(fits)
     }
 
+    /// Whether a path, from the directory of runs, is a file of one. A file that someone committed
+    /// must also be of a kind that runs write.
+    pub fn holds(path: &str, tracked: bool) -> bool {
+        let is_output = || {
+            [".md", "/run.json", ".stream.jsonl", "/report.html"]
+                .iter()
+                .any(|end| path.ends_with(end))
+        };
+        Self::is_name(path) && path.contains('/') && (!tracked || is_output())
+    }
+
     pub fn to_json(&self) -> Vec<u8> {
         let mut json = serde_json::to_vec_pretty(self).expect("a run has only string keys");
         json.push(b'\n');

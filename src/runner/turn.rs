@@ -104,9 +104,7 @@ pub async fn run(runner: &Runner, job: Job) -> Outcome {
     let record = session.close();
     let ending = match (ending, &record.refusal) {
         // Whatever an agent says after it was cut off, its work is unfinished.
-        (Ok(()), Some(refusal @ (Refusal::Quota(_) | Refusal::Budget))) => {
-            Err(Failure::Agent(refusal.to_string()))
-        }
+        (Ok(()), Some(refusal)) => Err(Failure::Agent(refusal.to_string())),
         (ending, _) => ending.map_err(|failure| explain(failure, &record)),
     };
     match record.refusal {

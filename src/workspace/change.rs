@@ -3,15 +3,16 @@
 //! It compares content itself. `git diff` leaves out untracked files, and a change can blind it with
 //! one line in `.gitattributes`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use rayon::prelude::*;
 
 use super::diff::Diff;
 use super::git::records;
+use super::tree::is_ours;
 use super::{Base, Entry, Kind, Target, Tree};
-use crate::model::text::printable;
+use crate::model::text::{count, one_line, printable};
 
 /// By each file's present path, or by its last one if it was deleted.
 pub struct Change(pub BTreeMap<String, ChangedFile>);
@@ -26,6 +27,8 @@ pub struct ChangedFile {
     pub added: Vec<usize>,
     /// Indexes of lines in `old_text`, ascending, each with the index in `new_text` that it stood before.
     pub deleted: Vec<(usize, usize)>,
+    /// Whether `new_text` is empty because the file is.
+    emptied: bool,
     /// The hunks, in unified form.
     hunks: String,
 }
@@ -36,13 +39,15 @@ impl Change {
         base: &Base,
         target: &Target,
         tree: &Tree,
-        leave_out: impl Fn(&str) -> bool,
+        leave_out: impl Fn(&str, bool) -> bool,
     ) -> Result<Self> {
         let before = base.tree();
+        let omitted =
+            |path: &str| is_ours(path, true) || leave_out(path, true) || tree.sparse.contains(path);
         let gone = before
             .entries()
             .iter()
-            .filter(|old| tree.get(&old.path).is_none() && !leave_out(&old.path));
+            .filter(|old| tree.get(&old.path).is_none() && !omitted(&old.path));
         let mut gone: BTreeMap<&str, &Entry> = gone.map(|old| (old.path.as_str(), old)).collect();
         let same_content: HashMap<&str, &str> = gone
             .values()
@@ -75,12 +80,27 @@ impl Change {
             .map(|(old, new)| ChangedFile::read(base, target, old, new));
         let files: Vec<_> = files.collect::<Result<_>>()?;
         // Where git converts line ends, an untouched file differs from its blob in nothing else.
-        let real = |file: &ChangedFile| {
-            file.letter() != 'M'
-                || !file.hunks.is_empty()
-                || file.new_text.is_empty()
-                || file.modes().is_some()
+        // Only git knows where that is.
+        let doubtful = |file: &ChangedFile| {
+            file.letter() == 'M'
+                && file.hunks.is_empty()
+                && !file.new_text.is_empty()
+                && file.modes().is_none()
         };
+        let listed = match files.iter().any(doubtful) {
+            true => base.git.run([
+                "diff",
+                "-z",
+                "--name-only",
+                "--no-renames",
+                "--relative",
+                &base.commit,
+                "--",
+            ])?,
+            false => Vec::new(),
+        };
+        let differs: HashSet<_> = records(&listed).map(String::from_utf8_lossy).collect();
+        let real = |file: &ChangedFile| !doubtful(file) || differs.contains(file.path());
         Ok(Self(
             files
                 .into_iter()
@@ -88,6 +108,36 @@ impl Change {
                 .map(|file| (file.path().to_owned(), file))
                 .collect(),
         ))
+    }
+
+    /// What an inspector will not be able to judge.
+    pub fn warnings(&self, tree: &Tree) -> Vec<String> {
+        let is_opaque =
+            |file: &&ChangedFile| file.new.is_some() && file.new_text.is_empty() && !file.emptied;
+        let opaque: Vec<_> = self
+            .0
+            .values()
+            .filter(is_opaque)
+            .map(ChangedFile::path)
+            .collect();
+        let opaque = (!opaque.is_empty()).then(|| {
+            format!(
+                "these changed files are binary, links or unreadable, so no model reads them: {}",
+                one_line(&opaque.join(", "), 400)
+            )
+        });
+        let absent = tree
+            .sparse
+            .iter()
+            .filter(|path| tree.get(path).is_none())
+            .count();
+        let sparse = (absent > 0).then(|| {
+            format!(
+                "a sparse checkout leaves out {}, where no change is seen",
+                count(absent, "file")
+            )
+        });
+        opaque.into_iter().chain(sparse).collect()
     }
 }
 
@@ -131,8 +181,9 @@ impl ChangedFile {
         // One that cannot be read is still listed, and counts as unseen.
         let new_text = new
             .filter(is_file)
-            .and_then(|new| target.read_text(&new.path).ok()?)
-            .unwrap_or_default();
+            .and_then(|new| target.read_text(&new.path).ok()?);
+        let emptied = new_text.as_deref() == Some("");
+        let new_text = new_text.unwrap_or_default();
         let Diff {
             added,
             deleted,
@@ -145,6 +196,7 @@ impl ChangedFile {
             new_text,
             added,
             deleted,
+            emptied,
             hunks,
         })
     }

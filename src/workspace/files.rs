@@ -15,13 +15,19 @@ pub const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
 /// A project file's text, with lines numbered as git and editors number them; `None` if it is binary.
 pub fn as_source(bytes: &[u8]) -> Option<String> {
-    if bytes.starts_with(&[0xff, 0xfe]) || bytes.starts_with(&[0xfe, 0xff]) {
-        return text::decode(bytes);
+    let utf16 = bytes.starts_with(&[0xff, 0xfe]) || bytes.starts_with(&[0xfe, 0xff]);
+    if let Some(text) = utf16.then(|| text::decode(bytes)).flatten() {
+        return Some(text);
     }
-    // One stray NUL must not take a source file out of scope, so git's own test is too eager.
-    let binary = memchr::memchr(0, bytes).is_some()
-        && (str::from_utf8(bytes).is_err()
-            || memchr::memchr_iter(0, bytes).count() * 10 > bytes.len());
+    // A few stray bytes must not take a source file out of scope, so git's own test is too eager.
+    let nuls = memchr::memchr_iter(0, bytes).count();
+    let invalid = || {
+        bytes
+            .utf8_chunks()
+            .map(|chunk| chunk.invalid().len())
+            .sum::<usize>()
+    };
+    let binary = nuls > 0 && (nuls + invalid()) * 5 > bytes.len();
     (!binary).then(|| {
         String::from_utf8_lossy(bytes)
             .trim_start_matches('\u{feff}')

@@ -131,6 +131,14 @@ impl Git {
         Self::finish(self.command(args), &[])
     }
 
+    /// Also gives what it said on standard error.
+    pub fn run_with_warnings(&self, args: &[&str]) -> Result<(Vec<u8>, String)> {
+        let mut command = self.command(args);
+        let output = command.output().context("cannot run git")?;
+        let said = String::from_utf8_lossy(&output.stderr).into_owned();
+        Ok((stdout(&command, output)?, said))
+    }
+
     /// For a command that answers "no" by exiting 1: the trimmed output, or `None`.
     pub fn ask(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Option<String>> {
         let mut command = self.command(args);

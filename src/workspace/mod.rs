@@ -12,6 +12,7 @@ mod repository;
 mod revision;
 mod target;
 mod tree;
+mod walk;
 
 pub use base::Base;
 pub use change::{Change, ChangedFile};

@@ -78,6 +78,8 @@ impl Repository {
 /// The real path that a one-line file of git's points at.
 fn follow(file: &Path, prefix: &str) -> Result<PathBuf> {
     let read = || -> Result<PathBuf> {
+        // An error quotes the text, which must not be that of any file that a link can name.
+        anyhow::ensure!(!file.is_symlink(), "it is a symbolic link");
         let text = files::read_text(file, 4096)?;
         let path = text
             .strip_prefix(prefix)

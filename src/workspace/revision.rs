@@ -55,6 +55,14 @@ impl<'a> Revision<'a> {
         self.follow(PathBuf::new(), path, fence, &mut 0)
     }
 
+    /// Resolves a path through links that may be the target's, or those of the repository around it.
+    pub fn resolve_in(self, target: &Target, path: &Path) -> Result<PathBuf> {
+        if target.top() != target.root {
+            self.resolve(path, target.top())?;
+        }
+        self.resolve(path, &target.root)
+    }
+
     fn follow(
         self,
         mut resolved: PathBuf,

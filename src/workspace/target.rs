@@ -53,6 +53,39 @@ impl Target {
         Ok(Self { root, git })
     }
 
+    /// The top of all that is the target's word: its repository, or itself outside git.
+    pub fn top(&self) -> &Path {
+        self.git
+            .as_ref()
+            .map_or(&self.root, |git| &git.repository().root)
+    }
+
+    /// Whether its repository tracks this file, or a link by which the path leads there.
+    pub fn tracks(&self, path: &Path) -> Result<bool> {
+        let Some(git) = &self.git else {
+            return Ok(false);
+        };
+        let absolute = std::path::absolute(path)?;
+        let beside =
+            |link: &Path| Some(link.parent()?.canonicalize().ok()?.join(link.file_name()?));
+        let links = absolute
+            .ancestors()
+            .filter(|part| part.is_symlink())
+            .filter_map(beside);
+        for place in links
+            .chain(absolute.canonicalize().ok())
+            .filter(|place| place.starts_with(self.top()))
+        {
+            if !git
+                .run(["ls-files", "--", &format!(":(literal){}", place.display())])?
+                .is_empty()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The real path of something in the target's local state.
     pub fn state_path(&self, name: &str) -> Result<PathBuf> {
         self.resolve(&self.root.join(STATE_DIR).join(".state").join(name))
@@ -87,6 +120,6 @@ impl Target {
     /// The real path of `path`, which need not exist. A link in the target must also end there,
     /// since the target's links are not the user's word.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf> {
-        Revision::Working.resolve(&std::path::absolute(path)?, &self.root)
+        Revision::Working.resolve_in(self, &std::path::absolute(path)?)
     }
 }

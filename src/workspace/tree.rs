@@ -18,6 +18,7 @@ use rayon::prelude::*;
 use sha2::Digest;
 
 use super::git::records;
+use super::walk::Walk;
 use super::{Git, STATE_DIR, Target, files};
 use crate::model::Run;
 
@@ -37,9 +38,26 @@ pub struct Entry {
     pub id: String,
 }
 
-/// Entries are sorted by path.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tree(Vec<Entry>);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tree {
+    /// Sorted by path.
+    entries: Vec<Entry>,
+    /// Tracked files that a sparse checkout leaves out. They are absent, but not deleted.
+    pub(super) sparse: HashSet<String>,
+    /// What could not be listed.
+    pub warnings: Vec<String>,
+}
+
+/// What is known of the project's files before any is read.
+#[derive(Default)]
+struct Listing {
+    /// The index vouches for these.
+    known: Vec<Entry>,
+    /// These must be read. Each comes with whether git tracks it.
+    unknown: Vec<(PathBuf, bool)>,
+    sparse: HashSet<String>,
+    warnings: Vec<String>,
+}
 
 impl Kind {
     /// `None` for a submodule.
@@ -58,37 +76,58 @@ impl FromIterator<Entry> for Tree {
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         entries.dedup_by(|a, b| a.path == b.path);
-        Self(entries)
+        Self {
+            entries,
+            ..Self::default()
+        }
     }
 }
 
 impl Tree {
-    /// `leave_out` is asked about each file, by its relative path.
-    pub fn read(target: &Target, leave_out: impl Fn(&str) -> bool + Sync) -> Result<Self> {
-        let wanted = |path: &str| !is_ours(path) && !leave_out(path);
-        let (mut entries, unknown) = match &target.git {
+    /// `leave_out` is asked about each file: its relative path, and whether git tracks it.
+    pub fn read(target: &Target, leave_out: impl Fn(&str, bool) -> bool + Sync) -> Result<Self> {
+        let wanted = |path: &str, tracked| !is_ours(path, tracked) && !leave_out(path, tracked);
+        let Listing {
+            known: mut entries,
+            unknown,
+            sparse,
+            warnings,
+        } = match &target.git {
             Some(git) => list_in_git(git)?,
-            None => (Vec::new(), walk(&target.root)?),
+            None => {
+                let Walk {
+                    paths, warnings, ..
+                } = Walk::of(&target.root)?;
+                Listing {
+                    unknown: paths.into_iter().map(|path| (path, false)).collect(),
+                    warnings,
+                    ..Listing::default()
+                }
+            }
         };
         let sha256 = entries.first().is_some_and(|entry| entry.id.len() == 64);
-        entries.retain(|entry| wanted(&entry.path));
+        entries.retain(|entry| wanted(&entry.path, true));
         let hash = |path: &PathBuf| {
             let entry = read_entry(&target.root, path, sha256);
             entry.with_context(|| format!("cannot read `{}`", target.root.join(path).display()))
         };
         let unknown: Vec<_> = unknown
             .into_iter()
-            .filter(|path| wanted(&path.to_string_lossy()))
+            .filter_map(|(path, tracked)| wanted(&path.to_string_lossy(), tracked).then_some(path))
             .collect();
         // Starting the thread pool costs more than hashing a few files.
         let hashed: Result<Vec<_>> = match unknown.len() {
             0..32 => unknown.iter().map(hash).collect(),
             _ => unknown.par_iter().map(hash).collect(),
         };
-        Ok(entries
-            .into_iter()
-            .chain(hashed?.into_iter().flatten())
-            .collect())
+        Ok(Self {
+            sparse,
+            warnings,
+            ..entries
+                .into_iter()
+                .chain(hashed?.into_iter().flatten())
+                .collect()
+        })
     }
 
     /// The files of a commit, relative to the top of the repository.
@@ -109,15 +148,15 @@ impl Tree {
     }
 
     pub fn entries(&self) -> &[Entry] {
-        &self.0
+        &self.entries
     }
 
     pub fn get(&self, path: &str) -> Option<&Entry> {
         let index = self
-            .0
+            .entries
             .binary_search_by(|entry| entry.path.as_str().cmp(path))
             .ok()?;
-        Some(&self.0[index])
+        Some(&self.entries[index])
     }
 
     /// The files below a directory.
@@ -127,7 +166,7 @@ impl Tree {
         } else {
             format!("{directory}/")
         };
-        let rest = &self.0[self.0.partition_point(|entry| entry.path < prefix)..];
+        let rest = &self.entries[self.entries.partition_point(|entry| entry.path < prefix)..];
         &rest[..rest.partition_point(|entry| entry.path.starts_with(&prefix))]
     }
 
@@ -147,7 +186,7 @@ impl Tree {
 
     pub fn hash(&self) -> String {
         let mut hasher = sha2::Sha256::new();
-        for entry in &self.0 {
+        for entry in &self.entries {
             hasher.update(&entry.path);
             hasher.update([0, entry.kind as u8]);
             hasher.update(&entry.id);
@@ -157,34 +196,43 @@ impl Tree {
     }
 }
 
-/// Whether a path is a run's file or local state. Of a nested project's folder nothing else is,
-/// or code could get out of review by moving into one.
-fn is_ours(path: &str) -> bool {
+/// Whether a path is a run's file or local state. Of what git tracks, only a run's own kinds of file
+/// are, or code could get out of review by moving there.
+pub(super) fn is_ours(path: &str, tracked: bool) -> bool {
     path.split_once(STATE_DIR).is_some_and(|(before, after)| {
-        let inside = after.strip_prefix('/');
-        let is_state = |inside: &str| {
-            inside.starts_with(".state/") || Run::is_name(inside) && inside.contains('/')
-        };
-        inside.is_some_and(|inside| before.is_empty() || before.ends_with('/') && is_state(inside))
+        let inside = after
+            .strip_prefix('/')
+            .filter(|_| before.is_empty() || before.ends_with('/'));
+        inside.is_some_and(|inside| {
+            Run::holds(inside, tracked)
+                || !tracked && (before.is_empty() || inside.starts_with(".state/"))
+        })
     })
 }
 
-/// The entries that the index vouches for, and the paths that must be read.
-fn list_in_git(git: &Git) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
+fn list_in_git(git: &Git) -> Result<Listing> {
     let [index, touched, untracked] = std::thread::scope(|scope| {
         let listings: [&[&str]; 3] = [
             &["ls-files", "-z", "--stage", "-v"],
             &["diff-files", "-z", "--name-only", "--relative"],
             &["ls-files", "-z", "--others", "--exclude-standard"],
         ];
-        let running = listings.map(|args| scope.spawn(move || git.run(args)));
+        let running = listings.map(|args| scope.spawn(move || git.run_with_warnings(args)));
         running.map(|thread| thread.join().expect("running git does not panic"))
     });
-    let (index, touched, untracked) = (index?, touched?, untracked?);
+    let (index, touched, (untracked, said)) = (index?.0, touched?.0, untracked?);
+    let unlisted = said
+        .lines()
+        .filter_map(|line| line.strip_prefix("warning: could not open directory "));
+    let warnings = unlisted
+        .map(|folder| format!("a folder cannot be read, and is not inspected: {folder}"))
+        .collect();
     let touched: HashSet<&[u8]> = records(&touched).collect();
     let as_path = |bytes: &[u8]| PathBuf::from(OsStr::from_bytes(bytes));
-    let mut unknown: Vec<PathBuf> = records(&untracked).map(as_path).collect();
-    let mut entries = Vec::new();
+    let mut unknown: Vec<_> = records(&untracked)
+        .map(|path| (as_path(path), false))
+        .collect();
+    let (mut entries, mut sparse) = (Vec::new(), HashSet::new());
     for record in records(&index) {
         // `TAG MODE ID STAGE<tab>PATH`
         let tab = memchr::memchr(b'\t', record).context("git listed a file without a path")?;
@@ -204,7 +252,8 @@ fn list_in_git(git: &Git) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
         }
         // Any tag but `H` marks a conflict, or a file that git was told not to look at.
         if tag != Some("H") || touched.contains(path) {
-            unknown.push(as_path(path));
+            unknown.push((as_path(path), true));
+            sparse.extend((tag == Some("S")).then(|| String::from_utf8_lossy(path).into_owned()));
         } else {
             entries.push(Entry {
                 path: String::from_utf8_lossy(path).into_owned(),
@@ -213,28 +262,12 @@ fn list_in_git(git: &Git) -> Result<(Vec<Entry>, Vec<PathBuf>)> {
             });
         }
     }
-    Ok((entries, unknown))
-}
-
-fn walk(root: &Path) -> Result<Vec<PathBuf>> {
-    let walker = ignore::WalkBuilder::new(root)
-        .standard_filters(false)
-        .git_ignore(true)
-        .require_git(false)
-        .filter_entry(|entry| {
-            let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
-            let name = entry.file_name();
-            name != ".git" && !(is_dir && entry.path().join(".git").exists())
-        })
-        .build();
-    let mut paths = Vec::new();
-    for entry in walker {
-        let entry = entry.context("cannot list the target")?;
-        if entry.file_type().is_some_and(|kind| !kind.is_dir()) {
-            paths.push(entry.path().strip_prefix(root)?.to_owned());
-        }
-    }
-    Ok(paths)
+    Ok(Listing {
+        known: entries,
+        unknown,
+        sparse,
+        warnings,
+    })
 }
 
 /// `None` for what is gone, is no file or link, or now lies behind a link.

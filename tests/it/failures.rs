@@ -173,3 +173,25 @@ fn a_lasting_rate_limit_is_named_in_the_record() {
     );
     assert!(env.model.requests().len() > 1);
 }
+
+#[test]
+fn a_hidden_file_that_goes_away_does_not_stop_later_checks() {
+    let env = TestEnv::sample();
+    env.write(".gitignore", ".env\n.ssh\n")
+        .write(".env", "KEY=1")
+        .write(".ssh/config", "Host a")
+        .add_check("later", "Two.")
+        .stand_in("pass");
+    let removed = doublecheck_testbed::Gate::default();
+    let held = doublecheck_testbed::Reply::say("Done.").after(&removed);
+    env.model.script(move |_| held.clone());
+    let mut host = env.spawn(["check", "--parallel", "1"]);
+    host.wait_until("the first agent is at work", || {
+        !env.model.requests().is_empty()
+    });
+    std::fs::remove_file(env.path(".env")).unwrap();
+    std::fs::remove_dir_all(env.path(".ssh")).unwrap();
+    removed.open();
+    host.wait().expect_code(0);
+    env.last_run().expect_status("later", "clean");
+}

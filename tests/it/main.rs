@@ -30,6 +30,7 @@ mod inspector;
 mod install;
 mod library;
 mod local_model;
+mod loopholes;
 mod mine;
 mod money;
 mod post;

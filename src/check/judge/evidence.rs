@@ -85,11 +85,7 @@ impl Examiner<'_> {
 
     fn find(&self, written: &str) -> Option<String> {
         let root = &self.target.root;
-        let top = self
-            .target
-            .git
-            .as_ref()
-            .map_or(root, |git| &git.repository().root);
+        let top = self.target.top();
         let slashed = written.replace('\\', "/");
         // As `git diff` writes a path.
         let sideless = slashed

@@ -139,7 +139,7 @@ impl Source<'_> {
         for (folder, directory) in wanted {
             let real = self
                 .revision
-                .resolve(&directory, root)
+                .resolve_in(self.target, &directory)
                 .map_err(|error| hinted(format!("{error:#}"), SHARE))?;
             if self.revision.list(&real)?.is_some() {
                 located.insert((folder, real));
@@ -197,15 +197,16 @@ impl Source<'_> {
         let text = || {
             let real = self
                 .revision
-                .resolve(&path, root)
+                .resolve_in(self.target, &path)
                 .map_err(|error| anyhow::anyhow!("{error}; {SHARE}"))?;
             // A link to an ignored file would put what the sandbox hides into the prompt.
             let markdown = real
                 .extension()
                 .is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
-            let ignored = real
-                .strip_prefix(root)
-                .is_ok_and(|inside| self.tree.get(&inside.to_string_lossy()).is_none());
+            let ignored = real.starts_with(self.target.top())
+                && real.strip_prefix(root).map_or(true, |inside| {
+                    self.tree.get(&inside.to_string_lossy()).is_none()
+                });
             let text = self
                 .revision
                 .read_text(&real, MAX_CHECK_BYTES)?
@@ -231,16 +232,12 @@ impl Source<'_> {
             ),
             Err(error) => (Err(error), Vec::new()),
         };
-        let project = self
-            .target
-            .git
-            .as_ref()
-            .map_or(root, |git| &git.repository().root);
+
         CheckFile {
             name,
             folder: folder.into(),
             replaced_in: Vec::new(),
-            trusted: !path.starts_with(project),
+            trusted: !path.starts_with(self.target.top()),
             path,
             check,
             warnings,

@@ -4,4 +4,4 @@ mod cache;
 mod run_dir;
 
 pub use cache::Cache;
-pub use run_dir::{RunDir, read_run, runs_in};
+pub use run_dir::{MAX_RUN_BYTES, RunDir, is_committed, parse_run, read_run, run_file, runs_in};

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::model::{CheckResult, Run, hinted};
-use crate::workspace::files;
+use crate::workspace::{Target, files};
 
 const RUN_FILE: &str = "run.json";
 /// One finished check a line, in the form of `run.json`. It is there only until that is complete.
 const JOURNAL_FILE: &str = ".journal.jsonl";
-const MAX_RUN_BYTES: u64 = 512 << 20;
+pub const MAX_RUN_BYTES: u64 = 512 << 20;
 
 pub struct RunDir {
     pub path: PathBuf,
@@ -23,26 +23,40 @@ pub struct RunDir {
     _lock: File,
 }
 
-/// Reads a `run.json`, or a run directory's. A run that was killed has the checks that it finished.
-pub fn read_run(path: &Path) -> Result<Run> {
-    let file = if path.is_dir() {
+/// `path` is a `run.json`, or a run's directory.
+pub fn run_file(path: &Path) -> PathBuf {
+    if path.is_dir() {
         path.join(RUN_FILE)
     } else {
         path.to_owned()
-    };
+    }
+}
+
+/// Whether a run is the target's own word, rather than something that doublecheck wrote there.
+pub fn is_committed(target: &Target, run: &Path) -> Result<bool> {
+    target.tracks(&run_file(run))
+}
+
+pub fn parse_run(text: &str) -> Result<Run> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        schema: u32,
+    }
+    let Versioned { schema } = serde_json::from_str(text)?;
+    ensure!(
+        schema == Run::SCHEMA,
+        "it has schema {schema}, and this doublecheck reads {}",
+        Run::SCHEMA
+    );
+    Ok(serde_json::from_str(text)?)
+}
+
+/// Reads a `run.json`, or a run directory's. A run that was killed has the checks that it finished.
+pub fn read_run(path: &Path) -> Result<Run> {
+    let file = run_file(path);
     let read = || {
         let text = files::decode(&files::read_limited(File::open(&file)?, MAX_RUN_BYTES)?)?;
-        #[derive(serde::Deserialize)]
-        struct Versioned {
-            schema: u32,
-        }
-        let Versioned { schema } = serde_json::from_str(&text)?;
-        ensure!(
-            schema == Run::SCHEMA,
-            "it has schema {schema}, and this doublecheck reads {}",
-            Run::SCHEMA
-        );
-        let mut run: Run = serde_json::from_str(&text)?;
+        let mut run = parse_run(&text)?;
         let journal = files::if_present(files::read(
             &file.with_file_name(JOURNAL_FILE),
             MAX_RUN_BYTES,

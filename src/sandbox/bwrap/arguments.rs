@@ -171,7 +171,7 @@ impl Arguments {
                 &[program, &self.place(&Path::new(layout::BIN).join(name))],
             );
         }
-        view.mounts.iter().for_each(|mount| self.mount(mount));
+        view.current_mounts().for_each(|mount| self.mount(mount));
     }
 
     /// Makes the sandbox itself a guest's world.

@@ -99,7 +99,13 @@ impl Endpoint {
                 "use an engine on this one"
             )),
         };
-        let connected = async { client?.negotiate_version().await }.await;
+        // Not `negotiate_version`: the engine runs several programs to answer that, and bollard puts
+        // no version in its requests anyway.
+        let connected = async {
+            let client = client?;
+            client.ping().await.and(Ok(client))
+        }
+        .await;
         connected.map_err(|error| {
             let cause = anyhow::Error::from(error).root_cause().to_string();
             let fix = if cause.contains("ermission denied") {

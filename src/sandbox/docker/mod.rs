@@ -87,19 +87,21 @@ impl Docker {
     async fn engine(&self) -> Result<&Engine> {
         let connect = || async {
             let client = self.endpoint.connect().await?;
-            let options = client.info().await?.security_options.unwrap_or_default();
-            // A rootless engine maps the caller to root.
-            let rootless = options
-                .iter()
-                .any(|option| option.contains("name=rootless"));
-            let user = if rootless {
-                (0, 0)
-            } else {
-                (
-                    rustix::process::getuid().as_raw(),
-                    rustix::process::getgid().as_raw(),
-                )
-            };
+            let own = (
+                rustix::process::getuid().as_raw(),
+                rustix::process::getgid().as_raw(),
+            );
+            // A rootless engine maps the caller to root. Asking is slow, and tells root nothing.
+            let is_rootless = |option: &String| option.contains("name=rootless");
+            let as_root = own == (0, 0)
+                || client
+                    .info()
+                    .await?
+                    .security_options
+                    .iter()
+                    .flatten()
+                    .any(is_rootless);
+            let user = if as_root { (0, 0) } else { own };
             Ok(Engine { client, user })
         };
         self.engine.get_or_try_init(connect).await

@@ -33,7 +33,7 @@ pub fn lay_out(
     cache: &Path,
 ) -> Result<Vec<(PathBuf, PathBuf)>> {
     let accounts = view::accounts(uid, gid);
-    let mut mounts: Vec<_> = accounts.iter().chain(&view.mounts).collect();
+    let mut mounts: Vec<_> = accounts.iter().chain(view.current_mounts()).collect();
     // Before Docker 25, a mount inside a read-only one stays writable.
     let nested = nested_mounts(view);
     mounts.extend(&nested);

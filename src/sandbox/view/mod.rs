@@ -74,6 +74,7 @@ impl View {
     pub fn of_project(target: &Target, settings: &Settings, env: &Environment) -> Result<Self> {
         Self::admit(&target.root)?;
         let secrets = Secrets::new(
+            &target.root,
             &settings.hide,
             &settings.unhide,
             &target.root.join(STATE_DIR),
@@ -81,10 +82,21 @@ impl View {
         )?;
         Self::of(
             target,
-            &Tree::read(target, |path| secrets.hides(path))?,
+            &Tree::read(target, |path, tracked| secrets.hides(path, tracked))?,
             &secrets,
             env,
         )
+    }
+
+    /// The mounts whose paths are still there. The target is live, and a socket or an old run that
+    /// has gone since could not be mounted over, which would keep every later guest from starting.
+    pub fn current_mounts(&self) -> impl Iterator<Item = &Mount> {
+        let stands = |mount: &&Mount| match mount {
+            Mount::Text(path, _) => path.parent().is_some_and(Path::exists),
+            // Without the target itself, the start must fail.
+            other => other.path() == self.target || other.path().exists(),
+        };
+        self.mounts.iter().filter(stands)
     }
 
     /// Whether a guest can read what is at this real path in the target.

@@ -62,7 +62,7 @@ pub struct Secrets {
     public: Globs,
     hide: Globs,
     unhide: Globs,
-    /// Real paths that are hidden wherever they lie: the user's logins, config and caches.
+    /// The user's logins, config and caches, where they lie in the target, relative to it.
     private: Vec<PathBuf>,
     output: PathBuf,
 }
@@ -76,6 +76,7 @@ pub(super) struct Found {
 impl Secrets {
     /// `output` is the real path of the directory that holds the runs.
     pub fn new(
+        root: &Path,
         hide: &[String],
         unhide: &[String],
         output: &Path,
@@ -100,14 +101,35 @@ impl Secrets {
                         .resolve(&std::path::absolute(path).ok()?, Path::new("/"))
                         .ok()
                 })
+                .filter_map(|path| Some(path.strip_prefix(root).ok()?.to_owned()))
+                // The target itself is the user's choice.
+                .filter(|path| !path.as_os_str().is_empty())
                 .collect(),
             output: output.to_owned(),
         })
     }
 
-    /// Whether the settings hide this file even if it is part of the project.
-    pub fn hides(&self, relative: &str) -> bool {
-        self.hide.matches(relative) && !self.unhide.matches(relative)
+    /// Whether agents must not read this file. Only being tracked shows that one with a secret's name
+    /// is meant to be read: what `.gitignore` says is the target's word.
+    pub fn hides(&self, relative: &str, tracked: bool) -> bool {
+        let (folders, name) = relative.rsplit_once('/').unwrap_or(("", relative));
+        let secret = || {
+            let name = name.to_ascii_lowercase();
+            (self.by_default.matches(&name)
+                || folders
+                    .split('/')
+                    .any(|folder| SECRET_FOLDERS.contains(&folder)))
+                && !self.public.matches(&name)
+        };
+        self.is_private(relative)
+            || (self.hide.matches(relative) || !tracked && secret())
+                && !self.unhide.matches(relative)
+    }
+
+    fn is_private(&self, relative: &str) -> bool {
+        self.private
+            .iter()
+            .any(|private| Path::new(relative).starts_with(private))
     }
 
     pub(super) fn search(&self, root: &Path, tree: &Tree) -> Found {
@@ -127,7 +149,14 @@ impl Secrets {
                 };
                 let relative = path.strip_prefix(root).unwrap_or(&path).to_string_lossy();
                 if kind.is_dir() {
-                    if entry.file_name() == ".git" {
+                    let is_bare = || {
+                        tree.below(&relative).is_empty()
+                            && path.join("HEAD").is_file()
+                            && path.join("objects").is_dir()
+                    };
+                    if entry.file_name() == ".git"
+                        || is_bare() && !self.hides_folder(&path, &relative, tree)
+                    {
                         found.git_dirs.push(path);
                     } else if self.hides_folder(&path, &relative, tree) {
                         found.masks.push(Mount::Blank(path));
@@ -137,7 +166,7 @@ impl Secrets {
                 } else if kind.is_symlink() {
                     // A mount would follow the link, so it is the file behind it that is hidden.
                     let behind = self
-                        .hides_file(&path, &relative, tree)
+                        .hides_file(&relative, tree)
                         .then(|| path.canonicalize().ok())
                         .flatten();
                     let in_project = |file: &Path| {
@@ -149,7 +178,7 @@ impl Secrets {
                             .filter(|file| file.is_file() && !in_project(file))
                             .map(Mount::Hide),
                     );
-                } else if !kind.is_file() || self.hides_file(&path, &relative, tree) {
+                } else if !kind.is_file() || self.hides_file(&relative, tree) {
                     found.masks.push(Mount::Hide(path));
                 }
             }
@@ -169,15 +198,9 @@ impl Secrets {
         found
     }
 
-    fn hides_file(&self, path: &Path, relative: &str, tree: &Tree) -> bool {
-        let name = path.file_name().unwrap_or_default().to_ascii_lowercase();
-        let secret = || {
-            self.by_default.matches(&name)
-                && !self.public.matches(&name)
-                && tree.get(relative).is_none()
-        };
-        self.private.iter().any(|private| private == path)
-            || (self.hide.matches(relative) || secret()) && !self.unhide.matches(relative)
+    /// The tree holds only what may be read.
+    fn hides_file(&self, relative: &str, tree: &Tree) -> bool {
+        self.hides(relative, false) && tree.get(relative).is_none()
     }
 
     fn hides_folder(&self, path: &Path, relative: &str, tree: &Tree) -> bool {
@@ -191,8 +214,6 @@ impl Secrets {
         let secret = (SECRET_FOLDERS.contains(&&*name)
             || self.hide.matches(format!("{relative}/\0")))
             && outside_project();
-        holds_runs
-            || self.private.iter().any(|private| private == path)
-            || secret && !self.unhide.matches(relative)
+        holds_runs || self.is_private(relative) || secret && !self.unhide.matches(relative)
     }
 }
