@@ -14,8 +14,13 @@ fn a_redirect_does_not_carry_the_credential() {
         _ => Reply::say("Hello."),
     });
     let allowed = elsewhere.address().to_string();
-    let script = r#"status /v1/messages -d "$(message 'redirect me')""#;
-    probe(&env, &["--allow-host", &allowed], script);
+    env.stand_in(r#"api /v1/messages -d "$(message 'redirect me')" >/dev/null; pass"#);
+    env.run(["check", "--allow-host", &allowed]).expect_code(2);
+    assert!(
+        env.last_run()
+            .expect_status("errors", "failed")
+            .contains("never followed")
+    );
     assert_eq!(env.model.requests()[0].credential(), Some(ANTHROPIC_KEY));
     assert!(
         elsewhere.requests().is_empty(),

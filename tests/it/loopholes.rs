@@ -52,11 +52,15 @@ fn committed_code_in_the_state_folder_is_reviewed() {
     env.write(".doublecheck/2020-01-01-000000/errors.md", "An old report.")
         .commit("Hide code");
     finds(&env, json!([finding(paths[0], "evil(0);")]));
-    assert_eq!(judge(&env, QUICK, BASE, 1)["coverage"]["in_scope"], 3);
-    assert_eq!(
-        judge(&env, QUICK, &["--base", "HEAD"], 0)["status"],
-        "skipped"
-    );
+    for (base, code, summary) in [
+        ("main", 1, "3 of 3 files seen"),
+        ("HEAD", 0, "nothing was inspected"),
+    ] {
+        let output = env
+            .check_with(QUICK, &["--base", base, "--fail-on", "high"])
+            .expect_code(code);
+        assert!(output.stdout.contains(summary), "{}", output.stdout);
+    }
 }
 
 #[test]
