@@ -1,14 +1,23 @@
 //! `doublecheck hook`: holds a working agent to the project's standards, one event of its host at a
 //! time. It stops a careless agent, not a hostile one. Any error here lets the agent go on.
 
+#![allow(dead_code)]
+
 mod answer;
+mod briefing;
+mod checks;
 mod host;
 mod lint;
+mod own_work;
 mod payload;
 mod prompt;
 mod rules;
+mod session;
 mod stop;
+mod test_first;
+mod test_runs;
 mod tools;
+mod weakened;
 mod words;
 
 use std::collections::BTreeSet;
@@ -20,7 +29,7 @@ use self::answer::HookReply;
 pub use self::host::{Host, Tool};
 use self::payload::HookEvent;
 pub use self::payload::{MAX_PAYLOAD_BYTES, Payload};
-use crate::project::{Action, LogEvent, Project, ProjectStatus, Review, Session, TreeState};
+use crate::project::{Action, LogEvent, Project, Review, Session, TreeState};
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::{Environment, text};
 
@@ -120,35 +129,6 @@ impl Hook<'_> {
         };
         self.project.pin()?;
         respond(self)
-    }
-
-    fn start(&mut self) -> Result<()> {
-        let mut tree_state = self.project.tree_state()?;
-        self.recheck_rules(&mut tree_state)?;
-        self.project
-            .record(Some(&tree_state.stamp.tree), LogEvent::SessionStart)?;
-        let line = ProjectStatus::of(&self.project, &tree_state)?.line();
-        // A compaction has just taken the first one from the agent.
-        let tell = match self.payload.source.as_deref() {
-            Some("compact") => Self::insist,
-            _ => Self::say,
-        };
-        tell(self, "status", Action::Context, line)?;
-        match self.standing_violations() {
-            Some(text) => tell(self, "rules", Action::Context, text),
-            None => Ok(()),
-        }
-    }
-
-    fn prompt(&mut self) -> Result<()> {
-        let prompt = self.payload.prompt.as_deref().unwrap_or_default();
-        // claude tells itself so that a background task has ended.
-        if prompt.trim_start().starts_with("<task-notification>") {
-            return Ok(());
-        }
-        let vague = prompt::is_vague(prompt, self.project.policy.hooks.vague_task_max_chars);
-        let spec = self.project.spec_if_readable().map(|spec| spec.hash);
-        self.project.record(None, LogEvent::Prompt { vague, spec })
     }
 
     fn tell_of_drift(&mut self) -> Result<()> {

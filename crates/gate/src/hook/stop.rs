@@ -80,6 +80,9 @@ impl Hook<'_> {
             ran_tests = check.ran_tests;
         }
         self.tree = Some(tree_state.stamp.tree.clone());
+        let work = self.own_work(&tree_state)?;
+        self.point_out_weakened_tests(&work, &tree_state)?;
+        self.run_checks(&work, &tree_state)?;
         let edited = self.project.edits(&tree_state)? > 0;
         let green = self.project.state.fresh_green(&tree_state.stamp).is_some();
         if hooks.tdd && edited && !green && !ran_tests {
@@ -109,7 +112,7 @@ impl Hook<'_> {
         )
     }
 
-    fn send_back(&mut self, topic: &str, reason: String) -> Result<()> {
+    pub(super) fn send_back(&mut self, topic: &str, reason: String) -> Result<()> {
         let (language, most) = (
             self.project.policy.language,
             self.project.policy.hooks.max_stop_retries,

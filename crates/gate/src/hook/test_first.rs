@@ -1,0 +1,77 @@
+//! Before an edit: a spec after a vague prompt, and a failing test before the fix.
+
+use anyhow::Result;
+
+use super::payload::Edit;
+use super::{Hook, words};
+use crate::project::{Action, MANIFESTS, Role};
+use crate::suite;
+use doublecheck_core::workspace::policy::Intensity;
+use doublecheck_core::workspace::{self, files};
+
+impl Hook<'_> {
+    pub(super) fn before_edit(&mut self) -> Result<()> {
+        let edits = self.in_project(self.payload.edits()?)?;
+        self.lint_writes(&edits)?;
+        let (policy, language) = (&self.project.policy.hooks, self.project.policy.language);
+        let action = match policy.intensity {
+            Intensity::Remind => Action::Context,
+            Intensity::Warn => Action::Ask,
+            Intensity::Block => Action::Deny,
+        };
+        let grill = policy.grill && self.would_say("grill", action) && self.lacks_spec()?;
+        let tdd = policy.tdd && self.would_say("tdd", action) && !self.project.state.is_red();
+        if !grill && !tdd {
+            return Ok(());
+        }
+        for edit in &edits {
+            if self.is_implementation(edit)? {
+                if grill {
+                    self.say("grill", action, words::grill(language, &edit.path))?;
+                }
+                // Before there is a test command, there can be no red run.
+                let may_bring_tests =
+                    MANIFESTS.contains(&&*edit.path) && suite::commands(&self.project).is_empty();
+                if tdd && !may_bring_tests {
+                    self.say("tdd", action, words::red_first(language, &edit.path))?;
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The last prompt was vague, and no complete spec was set or changed since.
+    fn lacks_spec(&self) -> Result<bool> {
+        let Some(then) = self
+            .session()
+            .and_then(|session| session.vague_with.as_ref())
+        else {
+            return Ok(false);
+        };
+        let now = self.project.spec_if_readable();
+        Ok(!now.is_some_and(|spec| spec.is_complete() && Some(&spec.hash) != then.as_ref()))
+    }
+
+    fn is_implementation(&self, edit: &Edit) -> Result<bool> {
+        let project = &self.project;
+        let tests = |text: &str| {
+            text.matches("#[test]").count()
+                + text.matches("::test]").count()
+                + text.matches("::test(").count()
+        };
+        let adds_test = || {
+            let replaced =
+                || files::read_text(&project.root.join(&edit.path), files::MAX_SOURCE_BYTES);
+            let before = if edit.whole {
+                replaced().unwrap_or_default()
+            } else {
+                edit.removed.clone()
+            };
+            tests(&edit.added) > tests(&before)
+        };
+        Ok(project.role(&edit.path) == Role::Implementation
+            && !(edit.path.ends_with(".rs") && adds_test())
+            && !workspace::is_ignored(&project.root, &edit.path, &project.env)?)
+    }
+}
