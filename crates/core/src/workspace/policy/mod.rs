@@ -91,11 +91,9 @@ impl Policy {
         policy.test.check()?;
         policy.gate.check()?;
         policy.hooks.check()?;
-        within(
-            "lint.skill_max_chars",
-            policy.lint.skill_max_chars,
-            1..=1_000_000,
-        )?;
+        if let Some(limit) = policy.lint.skill_max_chars {
+            within("lint.skill_max_chars", limit, 1..=1_000_000)?;
+        }
         filled("lint.skill_roots", &policy.lint.skill_roots)?;
         for root in policy
             .lint

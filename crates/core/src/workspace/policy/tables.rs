@@ -109,7 +109,7 @@ tables! {
     }
     LintPolicy {
         disabled: Vec<LintCode> = Vec::new(),
-        skill_max_chars: usize = 8192,
+        skill_max_chars: Option<usize> = None,
         skill_roots: Vec<String> = Vec::new(),
     }
     RulePolicy {
