@@ -1,6 +1,7 @@
 //! `doublecheck lint`: the worked cases, which files it takes, and what it prints.
 
 mod bash;
+mod hosts;
 mod scripts;
 mod skills;
 
@@ -151,7 +152,7 @@ fn it_prints_one_sorted_line_a_problem_in_either_language() {
         lines[1..],
         [
             r#"run.sh:2: SHELL_ERREXIT_TRAP under `set -e` this assignment ends the script, with no message, on an ordinary "no" from `grep`, `diff`; add `|| true`, or test it with `if`"#,
-            r#"run.sh:2: SHELL_GREP_UNQUOTED_PATH if `$D` is empty, this recursive grep searches some other tree; write `"${D:?}"`"#
+            r#"run.sh:2: SHELL_GREP_UNQUOTED_PATH if `$D` is empty, this recursive grep searches some other tree; write `${D:?}`, and quote that only if it holds one path and not a list"#
         ]
     );
     let places = found(&env, &[]);

@@ -160,6 +160,11 @@ fn what_cannot_make_a_skill_is_refused() {
     }
     assert!(!env.path(LOG).exists());
 
+    let config = env.read("doublecheck.toml");
+    env.write(
+        "doublecheck.toml",
+        format!("{config}\n[lint]\nskill_max_chars = 8192\n"),
+    );
     record(&env, "Huge", &[&*long; 12], &[]).expect_code(0);
     record(&env, "Small", &["Do it"], &[]).expect_code(0);
     run(&env, "skill distill --write", 2).expect_stderr("SIZE_OVER");

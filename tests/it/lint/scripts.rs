@@ -1,5 +1,7 @@
 //! The rules for scripts. In the tables, `@` stands on each line that must be reported.
 
+use doublecheck_testbed::TestEnv;
+
 use super::{TRAP, expect_each};
 
 #[track_caller]
@@ -73,7 +75,7 @@ fn a_recursive_grep_needs_a_path_that_cannot_vanish() {
         "SHELL_GREP_UNQUOTED_PATH",
         "#!/bin/sh\n",
         &[
-            "@grep -r a $D\n@egrep -inR a ${D}/b\n@fgrep --recursive a src $1\n@grep a $D -r",
+            "@grep -r a $D\n@egrep -inR a ${D}/b\n@fgrep --recursive a $1\n@grep -r a src $D/b\n@grep a $D -r",
             "@grep -r -e a $D\n@grep -rf list $D\n@grep -rea $D\n@grep -r --regexp=a $D",
             "@grep -r -- -a $D\n@grep 2>err -r a $D\n@grep -r -A 2 a $D\n@grep -re'' $D",
             "@LC_ALL=C sudo -u me /bin/grep -r a $D\n@\\grep -r a $D $E",
@@ -85,6 +87,7 @@ fn a_recursive_grep_needs_a_path_that_cannot_vanish() {
             "x=$(\n  # grep, isn't it (é)\n  cat a \\\n  b |\n@  grep -r a $D\n)",
             "x=(\n  a # grep\n@  \"$(grep -r a $D)\"\n)\ny=`a \\\n@ \\`grep -r a $D\\``",
             "grep -r a \"$D\" \"$D\"/b '$D' \\$D ./$D ${D:?} ${D:-x} ${D:=x} ${!D} $(pwd) $@",
+            "grep -r a src $MORE ${MORE} $1\ngrep -r $FLAGS $P src",
             "grep -r $P src\ngrep -r -e $P src\ngrep -r -m $N $P .\ngrep -r --exclude-dir $X a .",
             "grep a $D\ngrep -er $D\ngrep -e -r $D\ngrep -- -r $D\ngrep --color a $D\nrg -r a $D",
             "grep -r a . >$LOG\ngrep -$FLAGSr a $D\necho grep -r a $D\neval 'grep -r a $D'",
@@ -227,4 +230,24 @@ fn what_does_not_parse_is_reported_at_its_line() {
     );
     // The number does not fit the parser's descriptors.
     expect_each("a.sh", &[("echo 99999999999>a", "")]);
+}
+
+#[test]
+fn the_advice_for_a_grep_path_keeps_a_list_working() {
+    let env = TestEnv::new();
+    let script = "DIRS=$1\ngrep -rl needle $DIRS\n";
+    env.write("a/x", "needle")
+        .write("b/y", "needle")
+        .write("run.sh", script);
+    let said = env.run(["lint"]).expect_code(1).stdout.clone();
+    let advice = said.split("write `").nth(1).unwrap().split('`').next();
+    env.write("run.sh", script.replace("$DIRS", advice.unwrap()));
+    env.run(["lint"]).expect_code(0);
+    let bash = |list: &str| {
+        let mut bash = env.program("bash");
+        bash.args(["run.sh", list]);
+        env.start(bash).wait()
+    };
+    assert_eq!(bash("a b").expect_code(0).stdout, "a/x\nb/y\n");
+    assert_eq!(bash("").expect_code(1).stdout, "");
 }

@@ -122,3 +122,28 @@ fn a_skill_is_known_by_its_place_and_measured_in_characters() {
         skills.map(|path| format!("{path}:1 SIZE_OVER"))
     );
 }
+
+#[test]
+fn a_page_about_skills_is_no_skill() {
+    let pages = [
+        ("# Skills\n", ""),
+        (
+            "---\ntitle: Skills\ndescription: About them.\n---\nname: a\n",
+            "",
+        ),
+        ("---\nname: tidy\ndescription: a: b\n---\n", "1 FM_INVALID"),
+    ];
+    expect_each("docs/skills/overview.md", &pages);
+    for path in [".agents/skills/a.md", ".dsh/skills/a.md"] {
+        expect_each(path, &[("# Skills\n", "1 FM_INVALID")]);
+    }
+}
+
+#[test]
+fn without_a_limit_of_the_project_only_what_a_host_cuts_is_too_long() {
+    let of = |size| format!("---\n{GOOD}\n---\n{}", "x".repeat(size));
+    expect_each(
+        "tidy/SKILL.md",
+        &[(of(49_000), ""), (of(50_000), "1 SIZE_OVER")],
+    );
+}

@@ -29,19 +29,3 @@ pub enum LintCode {
     FileTooComplex,
     FileUnreadable,
 }
-
-impl LintCode {
-    /// The file may well be right, so a hook warns of it and stops no one.
-    pub fn is_doubt(self) -> bool {
-        matches!(
-            self,
-            Self::ShellUnparsed
-                | Self::CheckTextIgnored
-                | Self::FileBinary
-                | Self::FileNotUtf8
-                | Self::FileTooLarge
-                | Self::FileTooComplex
-                | Self::FileUnreadable
-        )
-    }
-}

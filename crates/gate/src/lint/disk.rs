@@ -120,20 +120,25 @@ fn all(project: &Project, found: BTreeSet<PathBuf>) -> Vec<LintProblem> {
 }
 
 /// The problems of the file at the absolute `path`, which is shown from `root` if it is below it.
-pub fn on_disk(root: &Path, path: &Path, policy: &Policy) -> Vec<LintProblem> {
+fn on_disk(root: &Path, path: &Path, policy: &Policy) -> Vec<LintProblem> {
     let shown = shown(root, path);
     match LintedKind::of(&shown, &policy.lint).map(|kind| read(path, &kind)) {
         None => Vec::new(),
         Some(Ok(bytes)) => file(&shown, &bytes, policy),
-        Some(Err(error)) => {
-            let fault = LintFault::Unreadable(error.to_string());
-            problems(&shown, vec![(1, fault)], policy)
-        }
+        Some(Err(error)) => unreadable(&shown, &error, policy),
     }
 }
 
+pub fn unreadable(path: &str, error: &io::Error, policy: &Policy) -> Vec<LintProblem> {
+    problems(
+        path,
+        vec![(1, LintFault::Unreadable(error.to_string()))],
+        policy,
+    )
+}
+
 /// Enough to judge it by: one byte past the limit, or the start of what is no script.
-fn read(path: &Path, kind: &LintedKind) -> io::Result<Vec<u8>> {
+pub fn read(path: &Path, kind: &LintedKind) -> io::Result<Vec<u8>> {
     let mut source = files::open_regular(path)?.take(MAX_BYTES as u64 + 1);
     let mut bytes = Vec::new();
     if *kind == LintedKind::Unknown {

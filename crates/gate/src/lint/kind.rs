@@ -9,6 +9,8 @@ use doublecheck_core::workspace::policy::{LintPolicy, Policy};
 pub enum LintedKind {
     /// With the name that its place gives it.
     Skill(Option<String>),
+    /// Markdown in a `skills` folder that no host reads, so its header decides. With its stem.
+    MaybeSkill(String),
     Check,
     Shell,
     PowerShell,
@@ -57,7 +59,14 @@ impl LintedKind {
             }
             ["SKILL.md"] => skill(None),
             [.., folder, "SKILL.md"] => skill(Some(folder)),
-            [.., "skills", name] => skill(Some(&name[..name.len() - ".md".len()])),
+            [ref above @ .., "skills", name] => {
+                let stem = &name[..name.len() - ".md".len()];
+                match above {
+                    [.., ".agents" | ".dsh"] => skill(Some(stem)),
+                    _ if policy.skill_roots.is_empty() => Some(Self::MaybeSkill(stem.into())),
+                    _ => skill(Some(stem)),
+                }
+            }
             _ => None,
         }
     }

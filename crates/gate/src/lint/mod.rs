@@ -2,6 +2,8 @@
 //! needs only a path and bytes, so a hook can judge what is not yet written.
 
 mod disk;
+mod earlier;
+mod host;
 mod kind;
 mod shell;
 mod skill;
@@ -11,7 +13,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-pub use self::disk::{on_disk, paths, project};
+pub use self::disk::{paths, project};
+pub use self::earlier::EarlierProblems;
+pub use self::host::{HostLint, HostProblem};
 use self::kind::LintedKind;
 pub use self::kind::{applies, may_apply};
 use self::words::LintFault;
@@ -44,19 +48,23 @@ impl fmt::Display for LintProblem {
 /// All problems of one file, in order. `path` is from the project's root.
 pub fn file(path: &str, bytes: &[u8], policy: &Policy) -> Vec<LintProblem> {
     let faults = LintedKind::of(path, &policy.lint)
-        .filter(|kind| *kind != LintedKind::Unknown || shell::shebang(bytes).is_some())
+        .filter(|kind| match kind {
+            LintedKind::Unknown => shell::shebang(bytes).is_some(),
+            LintedKind::MaybeSkill(_) => skill::has_header(&String::from_utf8_lossy(bytes)),
+            _ => true,
+        })
         .map(|kind| faults_of(kind, bytes, policy.lint.skill_max_chars));
     problems(path, faults.unwrap_or_default(), policy)
 }
 
-fn faults_of(kind: LintedKind, bytes: &[u8], max_chars: usize) -> Faults {
+fn faults_of(kind: LintedKind, bytes: &[u8], max_chars: Option<usize>) -> Faults {
     let limit = match kind {
         LintedKind::Check => check::MAX_CHECK_BYTES as usize,
         _ => MAX_BYTES,
     };
     if bytes.len() > limit {
         let mut faults = vec![(1, LintFault::TooLarge(limit))];
-        if matches!(kind, LintedKind::Skill(_)) {
+        if matches!(kind, LintedKind::Skill(_) | LintedKind::MaybeSkill(_)) {
             faults.extend(skill::size(&String::from_utf8_lossy(bytes), max_chars));
         }
         return faults;
@@ -89,6 +97,9 @@ fn faults_of(kind: LintedKind, bytes: &[u8], max_chars: usize) -> Faults {
         LintedKind::Shell | LintedKind::Unknown => contained(plain, shell::faults),
         LintedKind::Skill(name) => contained(plain, move |text| {
             skill::faults(text, name.as_deref(), max_chars)
+        }),
+        LintedKind::MaybeSkill(name) => contained(plain, move |text| {
+            skill::faults(text, Some(&name), max_chars)
         }),
         LintedKind::Check => contained(text::decode_lossy(text.as_bytes()), check_faults),
     });

@@ -6,6 +6,8 @@ use super::Faults;
 use super::words::LintFault;
 use doublecheck_core::types::text::one_line;
 
+/// DeepSeek Harness leaves out the middle of a longer tool result. The other hosts cut no skill.
+const DSH_MAX_CHARS: usize = 50_000;
 const SWITCHES: [&str; 2] = ["disable-model-invocation", "user-invocable"];
 /// Each with the switch that was meant.
 const MISSPELT: [(&str, &str); 3] = [
@@ -14,7 +16,7 @@ const MISSPELT: [(&str, &str); 3] = [
     ("userInvocable", SWITCHES[1]),
 ];
 
-pub fn faults(text: &str, expected: Option<&str>, max_chars: usize) -> Faults {
+pub fn faults(text: &str, expected: Option<&str>, max_chars: Option<usize>) -> Faults {
     let (lines, keys) = match front_matter(text) {
         Ok(read) => read,
         Err(fault) => return vec![(1, fault)],
@@ -51,8 +53,27 @@ pub fn faults(text: &str, expected: Option<&str>, max_chars: usize) -> Faults {
     faults
 }
 
-pub fn size(text: &str, max_chars: usize) -> Option<(usize, LintFault)> {
-    (text.chars().count() >= max_chars).then_some((1, LintFault::SizeOver(max_chars)))
+pub fn size(text: &str, max_chars: Option<usize>) -> Option<(usize, LintFault)> {
+    let body = text.split_once("\n---").map_or(text, |(_, body)| body);
+    match max_chars {
+        Some(max) => (text.chars().count() >= max).then_some((1, LintFault::SizeOver(max))),
+        None => {
+            (body.chars().count() > DSH_MAX_CHARS).then_some((1, LintFault::SizeCut(DSH_MAX_CHARS)))
+        }
+    }
+}
+
+/// Whether it opens with both of a skill's keys, be they valid or not. A page of a manual does not.
+pub fn has_header(text: &str) -> bool {
+    let mut lines = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .map(str::trim_end);
+    let opens = lines.next() == Some("---");
+    let header: Vec<_> = lines.take_while(|line| opens && *line != "---").collect();
+    ["name", "description"]
+        .iter()
+        .all(|key| line_of(key, &header) > 1)
 }
 
 /// The lines between the fences, and what they say.

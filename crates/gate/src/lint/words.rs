@@ -15,7 +15,13 @@ pub enum LintFault {
     NoSwitch(&'static str),
     /// The key, and the one meant.
     Misspelt(&'static str, &'static str),
+    /// The project's own limit.
     SizeOver(usize),
+    /// DeepSeek Harness's limit.
+    SizeCut(usize),
+    /// codex's limit.
+    NameTooLong(usize),
+    SkillBom,
     NoBom,
     /// The variable's name.
     UnquotedPath(String),
@@ -85,8 +91,23 @@ impl LintFault {
             ),
             Self::SizeOver(limit) => say!(
                 SizeOver,
-                "the skill has {limit} characters or more, and hosts cut long tool results; move detail to `references/`",
-                "技能达到或超过 {limit} 个字符，而宿主会截断过长的工具结果；请把细节移到 `references/`"
+                "the skill has {limit} characters or more, which is this project's `lint.skill_max_chars`; move detail to `references/`",
+                "技能达到或超过 {limit} 个字符，即本项目的 `lint.skill_max_chars`；请把细节移到 `references/`"
+            ),
+            Self::SizeCut(limit) => say!(
+                SizeOver,
+                "the skill's body has more than {limit} characters, so DeepSeek Harness leaves out its middle; move detail to `references/`",
+                "技能正文超过 {limit} 个字符，DeepSeek Harness 会略去其中间部分；请把细节移到 `references/`"
+            ),
+            Self::NameTooLong(limit) => say!(
+                NameNotKebab,
+                "the name has more than {limit} characters, so codex drops the skill; shorten it",
+                "名称超过 {limit} 个字符，codex 会因此丢弃该技能；请缩短名称"
+            ),
+            Self::SkillBom => say!(
+                FmInvalid,
+                "the file begins with a byte-order mark, so codex drops the skill; save it without one",
+                "文件以 BOM 开头，codex 会因此丢弃该技能；请保存为不带 BOM 的文件"
             ),
             Self::NoBom => say!(
                 Ps1NoBom,
@@ -95,8 +116,8 @@ impl LintFault {
             ),
             Self::UnquotedPath(name) => say!(
                 ShellGrepUnquotedPath,
-                "if `${name}` is empty, this recursive grep searches some other tree; write `\"${{{name}:?}}\"`",
-                "若 `${name}` 为空，这个递归 grep 会搜索别的目录树；请写成 `\"${{{name}:?}}\"`"
+                "if `${name}` is empty, this recursive grep searches some other tree; write `${{{name}:?}}`, and quote that only if it holds one path and not a list",
+                "若 `${name}` 为空，这个递归 grep 会搜索别的目录树；请写成 `${{{name}:?}}`，且仅当它是单个路径而非列表时才加引号"
             ),
             Self::ErrexitTrap(commands) => say!(
                 ShellErrexitTrap,

@@ -24,6 +24,6 @@ pub const MAX_FILE_BYTES: u64 = 1 << 20;
 /// is relative to its folder.
 pub fn problems(path: &str, bytes: &[u8], policy: &Policy) -> Vec<lint::LintProblem> {
     let mut policy = policy.clone();
-    policy.lint.skill_roots.clear();
+    policy.lint.skill_roots = vec!["skills".into()];
     lint::file(&format!("skills/{path}"), bytes, &policy)
 }

@@ -139,8 +139,15 @@ pub fn unquoted_path(words: &[String]) -> Option<&str> {
         resolve(words).filter(|(name, _)| matches!(&**name, "grep" | "egrep" | "fgrep"))?;
     let read = Arguments::read(arguments, GREP, true);
     let patterns = usize::from(!read.has(&["e", "f", "regexp", "file"]));
-    let mut paths = read.operands.iter().skip(patterns);
+    let paths = read.operands.get(patterns..)?;
+    // Beside a path that stays, a variable that is a whole word is a list that may well be empty.
+    let is_only_variable = |path: &str| {
+        leading_variable(path).is_some_and(|name| path.trim_matches(['$', '{', '}']) == name)
+    };
+    let one_stays = paths.iter().any(|path| !is_only_variable(path));
     paths
+        .iter()
+        .filter(|path| !(one_stays && is_only_variable(path)))
         .find_map(|path| leading_variable(path))
         .filter(|_| read.has(&["r", "R", "recursive", "dereference-recursive"]))
 }
