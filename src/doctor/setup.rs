@@ -9,8 +9,8 @@ use super::{Diagnoses, Health};
 use doublecheck_core::types::text::count;
 use doublecheck_core::types::{AgentKind, Environment, SandboxKind};
 use doublecheck_core::workspace::config::{Settings, SettingsSource};
-use doublecheck_core::workspace::{Target, Tree};
-use doublecheck_inspect::check::{self, CHECKS_DIR, TrustedInputs};
+use doublecheck_core::workspace::{Revision, Target, Tree};
+use doublecheck_inspect::check::{self, CheckSource, TrustedInputs};
 use doublecheck_runtime::agent::{Agent, adapter};
 use doublecheck_runtime::broker::{Budget, Destination, Egress, Upstream};
 use doublecheck_runtime::runner::{EventSink, Runner, StopSignal};
@@ -90,7 +90,7 @@ fn config(
 fn checks(diagnoses: &mut Diagnoses, target: &Target, uses_gate: bool, env: &Environment) -> bool {
     let files = match check::list_checks(&target.root, &[], env) {
         Ok(files) => files,
-        Err(_) if uses_gate && has_no_checks(target) => {
+        Err(_) if uses_gate && has_no_checks(target, env) => {
             let fix = "`doublecheck checks add` lists ready-made ones";
             diagnoses.add(
                 "checks",
@@ -124,15 +124,19 @@ fn checks(diagnoses: &mut Diagnoses, target: &Target, uses_gate: bool, env: &Env
     true
 }
 
-fn has_no_checks(target: &Target) -> bool {
-    let is_bare = |tree: Tree| {
-        tree.entries()
-            .iter()
-            .all(|it| !it.path.contains(CHECKS_DIR))
+fn has_no_checks(target: &Target, env: &Environment) -> bool {
+    let load = |tree: Tree| {
+        let source = CheckSource {
+            target,
+            revision: Revision::Working,
+            tree: &tree,
+            directories: &[],
+            user: Some(env),
+        };
+        source.load_with_own(&mut Vec::new())
     };
-    let own = target.root.join(CHECKS_DIR).read_dir();
-    !own.is_ok_and(|mut entries| entries.next().is_some())
-        && Tree::read(target, |_, _| false).is_ok_and(is_bare)
+    let files = Tree::read(target, |_, _| false).and_then(load);
+    files.is_ok_and(|files| files.is_empty())
 }
 
 async fn sandbox(

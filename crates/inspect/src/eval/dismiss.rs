@@ -85,13 +85,15 @@ fn save_case(
         revision: Revision::Working,
         tree: &tree,
         directories: &RunRequest::checks_dirs_of(run),
+        // A case holds the project's code, which must not land in a folder that all projects share.
+        user: None,
     };
     // A sweep's run has the project's own checks beside those of its directories.
     let checks = source.load_with_own(&mut Vec::new())?;
     let file = checks
         .iter()
         .find(|file| file.id() == check)
-        .context("its check is gone")?;
+        .context("its check is gone, or is from your own `checks_dirs`")?;
     // Only a project file, since the case will be committed and sent to a model.
     ensure!(
         finding.is_founded() && tree.get(&finding.path).is_some() && finding.deleted_line.is_none(),

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -62,6 +62,7 @@ struct ConfigFile {
     budget_usd: Option<Dollars>,
     budget_tokens: Option<NonZeroU64>,
     prices: BTreeMap<String, Price>,
+    checks_dirs: Vec<PathBuf>,
     // The keys of a `Policy`, which reads them.
     language: Unread,
     preset: Unread,
@@ -101,6 +102,7 @@ impl ConfigFile {
             budget_usd,
             budget_tokens,
             prices,
+            checks_dirs: _,
             language,
             preset,
             spec,
@@ -162,29 +164,34 @@ impl SettingsSource {
 
     /// The user's own config. A missing file has no settings.
     pub fn of_user(env: &Environment) -> Result<Self> {
-        let Some(directory) = env.config_dir() else {
-            return Ok(Self::default());
-        };
-        let path = directory.join("config.toml");
-        Self::read_users(&path).with_context(|| format!("cannot use `{}`", path.display()))
+        Ok(read_users(env)?.0)
     }
+}
 
-    fn read_users(path: &Path) -> Result<Self> {
-        let text = files::if_present(files::read_text(path, MAX_BYTES))?.unwrap_or_default();
+/// The settings in the user's config, and its `checks_dirs`.
+pub(super) fn read_users(env: &Environment) -> Result<(SettingsSource, Vec<PathBuf>)> {
+    let Some(directory) = env.config_dir() else {
+        return Ok(Default::default());
+    };
+    let path = directory.join("config.toml");
+    let read = || {
+        let text = files::if_present(files::read_text(&path, MAX_BYTES))?.unwrap_or_default();
         let file = from_toml::<ConfigFile>(&text)?;
         // It would name something else in each directory, and so let a target choose.
         let is_relative = |path: &&PathBuf| path.is_relative() && !path.starts_with("~");
-        if let Some(path) = file.mounts.iter().find(is_relative) {
-            bail!(
-                "`{}` under `mounts` must start with `/` or `~/`",
-                path.display()
-            );
+        for (key, paths) in [("mounts", &file.mounts), ("checks_dirs", &file.checks_dirs)] {
+            if let Some(path) = paths.iter().find(is_relative) {
+                let path = path.display();
+                bail!("`{path}` under `{key}` must start with `/` or `~/`");
+            }
         }
+        let checks_dirs = file.checks_dirs.clone();
         match file.split() {
             (_, Some(key)) => bail!("`{key}` belongs in a project's {FILE_NAME}"),
-            (source, None) => Ok(source),
+            (source, None) => Ok((source, checks_dirs)),
         }
-    }
+    };
+    read().with_context(|| format!("cannot use `{}`", path.display()))
 }
 
 /// An error names the line at fault, and quotes it.

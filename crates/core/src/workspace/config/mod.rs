@@ -4,6 +4,7 @@
 //! Every step on the way names every key, with no `..`, so that a new key does not compile until it
 //! is read, merged, judged for trust and given its default.
 
+pub mod checks_dirs;
 mod file;
 mod resolved;
 mod source;

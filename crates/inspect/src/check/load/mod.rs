@@ -11,7 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 pub use self::header::parse as parse_check;
 pub use self::values::compile_pattern;
-use doublecheck_core::types::{Check, CheckId, hinted};
+use doublecheck_core::types::{Check, CheckId, Environment, hinted, text};
+use doublecheck_core::workspace::config::checks_dirs;
 use doublecheck_core::workspace::{Revision, Target, Tree};
 
 pub const CHECKS_DIR: &str = ".agents/checks";
@@ -42,6 +43,18 @@ impl CheckFile {
     pub fn answers_to(&self, name: &str) -> bool {
         self.name == name || self.id() == name
     }
+
+    /// What it is about, on one line: its description, or else the start of its body.
+    pub fn summary(&self, limit: usize) -> String {
+        let Ok(check) = &self.check else {
+            return String::new();
+        };
+        let description = check.header.description.as_deref();
+        text::one_line(
+            description.unwrap_or(check.body.trim_start_matches('#')),
+            limit,
+        )
+    }
 }
 
 /// Where checks are loaded from.
@@ -50,15 +63,25 @@ pub struct CheckSource<'a> {
     pub revision: Revision<'a>,
     /// The target's files in that revision.
     pub tree: &'a Tree,
-    /// `--checks-dir`. With none, the target's own are read.
+    /// `--checks-dir`. With none, the target's own and the user's are read.
     pub directories: &'a [PathBuf],
+    /// Leads to the user's config, whose `checks_dirs` add to the target's own checks.
+    pub user: Option<&'a Environment>,
 }
+
+/// Directories to read, each with the folder that its checks cover.
+type Directories = BTreeSet<(String, PathBuf)>;
 
 impl CheckSource<'_> {
     /// Every check, sorted by id. Having none is an error.
     pub fn load(&self) -> Result<Vec<CheckFile>> {
-        let directories = self.locate()?;
-        let files = self.load_from(&directories)?;
+        let (files, directories) = match self.directories {
+            [] => self.load_usual()?,
+            _ => {
+                let directories = self.locate_named()?;
+                (self.load_from(&directories)?, directories)
+            }
+        };
         if files.is_empty() {
             let places: Vec<_> = directories
                 .iter()
@@ -75,39 +98,38 @@ impl CheckSource<'_> {
         Ok(files)
     }
 
-    /// The checks of `directories` and the target's own, which may be none. A target cannot replace a
-    /// shared check, even in one folder.
+    /// The checks of `directories`, the user's and the target's own, which may be none.
     pub fn load_with_own(&self, warnings: &mut Vec<String>) -> Result<Vec<CheckFile>> {
-        let own = self.load_from(
-            &CheckSource {
-                directories: &[],
-                ..*self
-            }
-            .locate()?,
-        )?;
-        let mut files = match self.directories.is_empty() {
-            true => Vec::new(),
-            false => self.load()?,
+        let (own, _) = self.load_usual()?;
+        let shared = match self.directories {
+            [] => Vec::new(),
+            _ => self.load()?,
         };
-        let shared = files.len();
-        for file in own {
-            match files[..shared]
-                .iter()
-                .find(|shared| shared.name.to_lowercase() == file.name.to_lowercase())
-            {
-                None => files.push(file),
-                Some(shared) if shared.path == file.path => {}
-                Some(_) => warnings.push(format!(
-                    "its own check `{}` has the name of a shared one, which runs instead",
-                    file.id()
-                )),
-            }
-        }
-        files.sort_by_key(CheckFile::id);
-        Ok(files)
+        Ok(add_to_shared(shared, own, |_, own| {
+            warnings.push(format!(
+                "its own check `{}` has the name of a shared one, which runs instead",
+                own.id()
+            ))
+        }))
     }
 
-    fn load_from(&self, directories: &BTreeSet<(String, PathBuf)>) -> Result<Vec<CheckFile>> {
+    /// The target's own checks and the user's, and where they were looked for.
+    fn load_usual(&self) -> Result<(Vec<CheckFile>, Directories)> {
+        let (own, users) = (self.locate_own()?, self.locate_users()?);
+        let (shared, files) = (self.load_from(&users)?, self.load_from(&own)?);
+        let files = add_to_shared(shared, files, |users, own| {
+            if users.check != own.check || !own.folder.is_empty() {
+                users.warnings.push(format!(
+                    "the project's check `{}` does not run, because `{}` from your `checks_dirs` has its name; rename one to run both",
+                    own.id(),
+                    users.path.display()
+                ));
+            }
+        });
+        Ok((files, &own | &users))
+    }
+
+    fn load_from(&self, directories: &Directories) -> Result<Vec<CheckFile>> {
         let mut found: BTreeMap<(String, String), CheckFile> = BTreeMap::new();
         for (folder, directory) in directories {
             for (name, path) in self.list(directory)? {
@@ -154,52 +176,77 @@ impl CheckSource<'_> {
         }
     }
 
-    /// The directories to read, each with the folder that its checks cover.
-    fn locate(&self) -> Result<BTreeSet<(String, PathBuf)>> {
-        let root = &self.target.root;
-        let mut wanted = Vec::new();
-        for directory in self.directories {
-            wanted.push((String::new(), std::path::absolute(directory)?));
-        }
-        if self.directories.is_empty() {
-            let folder = |path: &str| {
-                let end = path
-                    .find("/.agents/")
-                    .or(path.strip_suffix("/.agents").map(str::len))?;
-                Some(path[..=end].to_owned())
-            };
-            let nested = self
-                .tree
-                .entries()
-                .iter()
-                // Many times quicker than a search that fails.
-                .filter(|entry| entry.path.contains("/.agents"))
-                .filter_map(|entry| folder(&entry.path));
-            // Folders inside a checks directory are supporting material.
-            let folders: BTreeSet<_> = nested
-                .filter(|folder| !folder.starts_with(".agents/"))
-                .chain([String::new()])
-                .collect();
-            wanted.extend(
-                folders
-                    .into_iter()
-                    .map(|folder| (folder.clone(), root.join(folder).join(CHECKS_DIR))),
+    /// The directory's real path, if it exists.
+    fn find(&self, directory: &Path) -> Result<Option<PathBuf>> {
+        let real = self
+            .revision
+            .resolve_in(self.target, directory)
+            .map_err(|error| hinted(format!("{error:#}"), SHARE))?;
+        Ok(self.revision.list(&real)?.map(|_| real))
+    }
+
+    /// Like [`Self::find`], for one that was asked for by name.
+    fn require(&self, directory: &Path) -> Result<(String, PathBuf)> {
+        let real = self.find(directory)?.ok_or_else(|| {
+            self.absent(format!(
+                "the checks directory `{}` does not exist",
+                directory.display()
+            ))
+        })?;
+        Ok((String::new(), real))
+    }
+
+    fn locate_named(&self) -> Result<Directories> {
+        let locate = |directory| self.require(&std::path::absolute(directory)?);
+        self.directories.iter().map(locate).collect()
+    }
+
+    fn locate_users(&self) -> Result<Directories> {
+        let mut located = Directories::new();
+        let named = self.user.map(checks_dirs::of_user).transpose()?;
+        for directory in named.unwrap_or_default() {
+            ensure!(
+                directory.is_dir(),
+                hinted(
+                    format!(
+                        "the checks directory `{}` does not exist",
+                        directory.display()
+                    ),
+                    "correct `checks_dirs` in your own config"
+                )
             );
+            // One that lies in this repository may be newer than the merge-base.
+            located.extend(self.find(&directory)?.map(|real| (String::new(), real)));
         }
-        let mut located = BTreeSet::new();
-        for (folder, directory) in wanted {
-            let real = self
-                .revision
-                .resolve_in(self.target, &directory)
-                .map_err(|error| hinted(format!("{error:#}"), SHARE))?;
-            if self.revision.list(&real)?.is_some() {
-                located.insert((folder, real));
-            } else if !self.directories.is_empty() {
-                bail!(self.absent(format!(
-                    "the checks directory `{}` does not exist",
-                    directory.display()
-                )));
-            }
+        Ok(located)
+    }
+
+    fn locate_own(&self) -> Result<Directories> {
+        let folder = |path: &str| {
+            let end = path
+                .find("/.agents/")
+                .or(path.strip_suffix("/.agents").map(str::len))?;
+            Some(path[..=end].to_owned())
+        };
+        let nested = self
+            .tree
+            .entries()
+            .iter()
+            // Many times quicker than a search that fails.
+            .filter(|entry| entry.path.contains("/.agents"))
+            .filter_map(|entry| folder(&entry.path));
+        // Folders inside a checks directory are supporting material.
+        let folders: BTreeSet<_> = nested
+            .filter(|folder| !folder.starts_with(".agents/"))
+            .chain([String::new()])
+            .collect();
+        let mut located = Directories::new();
+        for folder in folders {
+            let real = self.find(&self.target.root.join(&folder).join(CHECKS_DIR))?;
+            located.extend(real.map(|real| (folder, real)));
+        }
+        for directory in checks_dirs::of_target(self.target, self.revision)? {
+            located.insert(self.require(&directory)?);
         }
         Ok(located)
     }
@@ -290,6 +337,28 @@ impl CheckSource<'_> {
 }
 
 const SHARE: &str = "to share checks, name their directory with `--checks-dir`";
+
+/// Both lists as one, sorted by id. A target cannot replace a shared check, even in one folder, so
+/// `clash` is given each shared check that takes the place of one of `own`.
+fn add_to_shared(
+    mut shared: Vec<CheckFile>,
+    mut own: Vec<CheckFile>,
+    mut clash: impl FnMut(&mut CheckFile, &CheckFile),
+) -> Vec<CheckFile> {
+    own.retain(|file| {
+        let name = file.name.to_lowercase();
+        let Some(same) = shared.iter_mut().find(|it| it.name.to_lowercase() == name) else {
+            return true;
+        };
+        if same.path != file.path {
+            clash(same, file);
+        }
+        false
+    });
+    shared.append(&mut own);
+    shared.sort_by_key(CheckFile::id);
+    shared
+}
 
 /// The checks that `--check` names, each once and in that order; with no name, all of them.
 pub fn select(mut files: Vec<CheckFile>, names: &[String]) -> Result<Vec<CheckFile>> {
