@@ -292,7 +292,8 @@ impl<'a> Planner<'a> {
     fn unmatched_paths(&self, file: &CheckFile, check: &Check) -> Result<Option<String>> {
         let mut unmatched = Scopes::unmatched(&self.plan.subject, file, &check.header)?;
         // A check that many repositories or cases share is meant to pass some of them by.
-        let is_shared = self.request.among_many && file.trusted || self.is_case;
+        let is_for_many = self.request.among_many || self.request.checks_dirs.is_empty();
+        let is_shared = is_for_many && file.trusted || self.is_case;
         unmatched.retain(|(_, advice)| advice.is_some() || !is_shared);
         let describe = |(pattern, advice): &(&str, Option<&str>)| match advice {
             Some(advice) => format!("`{pattern}` ({advice})"),

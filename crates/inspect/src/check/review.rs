@@ -190,7 +190,7 @@ impl ReviewPlan {
             return Ok(None);
         }
         let checks = match asked.checks {
-            Some(_) => checks_of_both(target, base.as_ref(), &subject.tree, warnings)?,
+            Some(_) => checks_of_both(target, base.as_ref(), &subject.tree, env, warnings)?,
             None => Vec::new(),
         };
 
@@ -346,6 +346,7 @@ fn checks_of_both(
     target: &Target,
     base: Option<&Base>,
     tree: &Tree,
+    env: &Environment,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<CheckFile>> {
     let working = CheckSource {
@@ -353,6 +354,7 @@ fn checks_of_both(
         revision: Revision::Working,
         tree,
         directories: &[],
+        user: Some(env),
     };
     let mut files = working.load_with_own(warnings)?;
     let Some(base) = base else {

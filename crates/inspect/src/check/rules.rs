@@ -23,6 +23,7 @@ pub fn list_checks(
         revision: Revision::Working,
         tree: &tree,
         directories,
+        user: Some(env),
     }
     .load()
 }
@@ -34,6 +35,7 @@ pub fn own_checks(target: &Target, tree: &Tree) -> Result<Vec<CheckFile>> {
         revision: Revision::Working,
         tree,
         directories: &[],
+        user: None,
     }
     .load_with_own(&mut Vec::new())
 }
@@ -107,6 +109,7 @@ impl TrustedInputs<'_> {
         &self,
         request: &RunRequest,
         tree: &Tree,
+        env: &Environment,
         warnings: &mut Vec<String>,
     ) -> Result<(Vec<CheckFile>, Vec<PathBuf>)> {
         let working = CheckSource {
@@ -114,6 +117,7 @@ impl TrustedInputs<'_> {
             revision: Revision::Working,
             tree,
             directories: &request.checks_dirs,
+            user: Some(env),
         };
         let files = match self.base {
             None if request.among_many => working.load_with_own(warnings)?,

@@ -69,7 +69,7 @@ impl RunPlan {
         let secrets = Secrets::new(&target.root, &settings.hide, &settings.unhide, &output, env)?;
         let omitted = Omitted::of_run(secrets, &target.root, &output, own_files);
         let subject = Subject::read(target.clone(), base.as_ref(), omitted, env)?;
-        let (checks, check_files) = rules.checks(&request, &subject.tree, &mut warnings)?;
+        let (checks, check_files) = rules.checks(&request, &subject.tree, env, &mut warnings)?;
         let context = request.context.as_deref();
         let context = context.map(|path| read_context(&target, &subject.tree, path));
         let context = context.transpose()?.unwrap_or_default();
