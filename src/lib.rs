@@ -6,3 +6,4 @@ mod doctor;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod init;
+mod sharing;

@@ -9,17 +9,27 @@ use serde_json::json;
 use super::args::Format;
 use super::{print_json, print_line, warn};
 use crate::init::library;
-use doublecheck_core::types::text::one_line;
-use doublecheck_core::types::{Environment, Exit};
+use crate::sharing::{Address, Outcome, Prefer, Sources};
+use doublecheck_core::types::{Environment, Exit, Hinted};
 use doublecheck_core::workspace::Target;
 use doublecheck_inspect::check;
 
 #[derive(Subcommand)]
 enum Action {
-    /// Copy ready-made checks and their cases into the project; with no name, list them
+    /// Copy checks and their cases into the project; with no argument, list the ready-made ones
     Add {
-        #[arg(value_name = "NAME")]
-        names: Vec<String>,
+        /// A ready-made check's name, or a team's checks as PATH or GIT_URL[@REV]
+        #[arg(value_name = "NAME|SOURCE")]
+        wanted: Vec<String>,
+    },
+    /// Refresh the checks that were copied from a source, and keep your edits; exit 1 on a conflict
+    Update {
+        /// Only these; the default is every source in .agents/checks.lock
+        #[arg(value_name = "SOURCE")]
+        sources: Vec<String>,
+        /// Settle a conflict with this side's lines
+        #[arg(long, value_enum, value_name = "SIDE")]
+        prefer: Option<Prefer>,
     },
 }
 
@@ -39,8 +49,12 @@ pub struct ChecksArgs {
 }
 
 pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
-    if let Some(Action::Add { names }) = &args.action {
-        return add(&Target::open(&args.target, env)?, names);
+    if let Some(action) = &args.action {
+        let target = Target::open(&args.target, env)?;
+        return match action {
+            Action::Add { wanted } => add(&target, wanted, env),
+            Action::Update { sources, prefer } => update(&target, sources, *prefer, env),
+        };
     }
     let files = check::list_checks(&args.target, &args.checks_dir, env)?;
     files
@@ -75,12 +89,7 @@ pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
                         } else {
                             "disabled".into()
                         };
-                        let summary = check
-                            .header
-                            .description
-                            .as_deref()
-                            .unwrap_or(check.body.trim_start_matches('#'));
-                        format!("{severity:8}  {}", one_line(summary, 80))
+                        format!("{severity:8}  {}", file.summary(80))
                     }
                     Err(error) => format!("{:8}  {error}", "broken"),
                 };
@@ -95,11 +104,55 @@ pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
     })
 }
 
-fn add(target: &Target, names: &[String]) -> Result<Exit> {
-    if names.is_empty() {
-        library::available()
+fn add(target: &Target, wanted: &[String], env: &Environment) -> Result<Exit> {
+    let available = library::available();
+    if wanted.is_empty() {
+        available
             .iter()
             .try_for_each(|(name, description)| print_line(&format!("{name:24} {description}")))?;
     }
-    super::init::list_written(&library::add(target, names)?).and(Ok(Exit::Success))
+    let (sources, names): (Vec<_>, Vec<_>) = wanted.iter().cloned().partition(|word| {
+        available.iter().all(|(name, _)| name != word) && Address::is_meant_by(word)
+    });
+    let addresses = parse_all(&sources)?;
+    super::init::list_written(&library::add(target, &names)?)?;
+    if addresses.is_empty() {
+        return Ok(Exit::Success);
+    }
+    let mut sources = Sources::open(target, env)?;
+    tell_each(addresses.iter().map(|address| sources.add(address)))
+}
+
+fn update(
+    target: &Target,
+    named: &[String],
+    prefer: Option<Prefer>,
+    env: &Environment,
+) -> Result<Exit> {
+    let mut sources = Sources::open(target, env)?;
+    let chosen = sources.choose(parse_all(named)?)?;
+    tell_each(chosen.into_iter().map(|it| sources.update(it, prefer)))
+}
+
+fn parse_all(words: &[String]) -> Result<Vec<Address>> {
+    words.iter().map(|word| Address::parse(word)).collect()
+}
+
+/// A source that fails does not hold up the others.
+fn tell_each(outcomes: impl Iterator<Item = Result<Outcome>>) -> Result<Exit> {
+    let (mut exit, mut failure) = (Exit::Success, None);
+    for outcome in outcomes {
+        match outcome {
+            Ok(outcome) => {
+                outcome.lines.iter().try_for_each(|line| print_line(line))?;
+                outcome.warnings.iter().for_each(|warning| warn(warning));
+                if outcome.has_conflict {
+                    exit = Exit::Findings;
+                }
+            }
+            Err(error) if failure.is_none() => failure = Some(error),
+            Err(error) => warn(&Hinted::flatten(&error)),
+        }
+    }
+    failure.map_or(Ok(exit), Err)
 }

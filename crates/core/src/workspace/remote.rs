@@ -10,11 +10,12 @@ use anyhow::{Context, Result, ensure};
 use url::Url;
 
 use super::git::LoggedCall;
-use super::{Target, files, git, run_within};
+use super::{Git, Target, files, git, run_within};
 use crate::types::{Environment, hinted, text};
 
 const FETCH_DEADLINE: Duration = Duration::from_secs(15 * 60);
 const FETCHED: &str = "refs/fetched";
+const WHOLE: &str = ".git/whole";
 /// Inside a git hook, these describe some other repository.
 const OF_A_HOOK: &[&str] = &[
     "GIT_DIR",
@@ -67,23 +68,64 @@ impl Remote {
 
     /// Makes `directory`, which is doublecheck's alone, hold the branch's tip and nothing else.
     pub fn check_out(&self, directory: &Path, env: &Environment) -> Result<()> {
+        let source = self
+            .branch
+            .as_ref()
+            .map_or("HEAD".into(), |branch| format!("refs/heads/{branch}"));
+        let git = self.fetch(directory, &[&format!("+{source}:{FETCHED}")], env)?;
+        switch_to(&git, FETCHED)
+    }
+
+    /// Like [`Self::check_out`], for a tag, a branch or a commit. Says whether it is a branch.
+    pub fn check_out_revision(
+        &self,
+        directory: &Path,
+        revision: &str,
+        env: &Environment,
+    ) -> Result<bool> {
+        let is_id = revision.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_id && revision.len() == 40 {
+            let git = self.fetch(directory, &[&format!("+{revision}:{FETCHED}")], env)?;
+            return switch_to(&git, FETCHED).and(Ok(false));
+        }
+        // A server cannot be asked for the start of an id.
+        let all = ["+refs/heads/*:refs/remotes/*", "+refs/tags/*:refs/tags/*"];
+        let git = self.fetch(directory, &all, env)?;
+        let names = [
+            (format!("refs/tags/{revision}"), false),
+            (format!("refs/remotes/{revision}"), true),
+        ];
+        for (name, is_branch) in names
+            .into_iter()
+            .chain(is_id.then(|| (revision.into(), false)))
+        {
+            if let Some(commit) = git.commit(&name)? {
+                return switch_to(&git, &commit).and(Ok(is_branch));
+            }
+        }
+        Err(hinted(
+            format!(
+                "`{}` has no tag, branch or commit `{revision}`",
+                self.shown()
+            ),
+            "`git ls-remote` lists its tags and branches",
+        ))
+    }
+
+    fn fetch(&self, directory: &Path, refspecs: &[&str], env: &Environment) -> Result<Git> {
         // It is there only while the clone is whole, so one that was killed midway is made again.
-        let whole = directory.join(".git/whole");
+        let whole = directory.join(WHOLE);
         if files::if_present(fs::remove_file(&whole))?.is_none() {
             files::if_present(fs::remove_dir_all(directory))?;
             fs::create_dir_all(directory)?;
             self.run(as_user(directory, env)?.args(["init", "--quiet", "--template="]))?;
         }
-        let source = self
-            .branch
-            .as_ref()
-            .map_or("HEAD".into(), |branch| format!("refs/heads/{branch}"));
         let mut fetch = as_user(directory, env)?;
         fetch
             .args(["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"])
             // Without the first, git passes over a shallow source and still exits 0.
             .args(["--update-shallow", "--no-write-fetch-head", "--", &self.url])
-            .arg(format!("+{source}:{FETCHED}"));
+            .args(refspecs);
         if let Err(error) = self.run(&mut fetch) {
             // A server that is down is no reason to clone again; a clone that is damaged is.
             if self
@@ -106,10 +148,14 @@ impl Remote {
             git.repository().root == directory.canonicalize()?,
             "the clone is no repository"
         );
-        git.run(["checkout", "--quiet", "--force", "--detach", FETCHED])?;
-        git.run(["clean", "--quiet", "-ffdx"])?;
-        Ok(fs::write(&whole, "")?)
+        Ok(git)
     }
+}
+
+fn switch_to(git: &Git, commit: &str) -> Result<()> {
+    git.run(["checkout", "--quiet", "--force", "--detach", commit])?;
+    git.run(["clean", "--quiet", "-ffdx"])?;
+    Ok(fs::write(git.repository().root.join(WHOLE), "")?)
 }
 
 fn as_user(directory: &Path, env: &Environment) -> Result<Command> {
