@@ -8,9 +8,9 @@ use clap::{Args, Subcommand};
 use super::args::Format;
 use super::{ProjectArgs, print_json, print_line, say, warn};
 use doublecheck_core::types::redact::redact;
-use doublecheck_core::types::{Environment, Exit, Language, tr};
+use doublecheck_core::types::{Environment, Exit, Hinted, Language, tr};
 use doublecheck_gate::project::Project;
-use doublecheck_gate::rules::{self, Added, Recalled, RuleState, RuleStatus};
+use doublecheck_gate::rules::{self, Added, Recalled, RuleState, RuleStatus, claude};
 use doublecheck_gate::suite::quote;
 
 #[derive(Args)]
@@ -73,6 +73,7 @@ pub fn run(args: RuleArgs, env: &Environment) -> Result<Exit> {
                     "此规则替换了 id 相同的 `{old}`；如需两者都保留，请换一种说法再添加后者"
                 ));
             }
+            copy_for_claude(&project)?;
             if standing.state == RuleState::Candidate {
                 offer(&project, &standing.text)?;
             }
@@ -85,12 +86,14 @@ pub fn run(args: RuleArgs, env: &Environment) -> Result<Exit> {
                 "removed {id}: {text}",
                 "已删除 {id}：{text}"
             ))?;
+            copy_for_claude(&project)?;
         }
         Action::Check(Shown { format }) => {
             let tree_state = project.tree_state()?;
             let standings = rules::check_and_trust(&mut project, &tree_state)?;
             show(&standings, format, language)?;
             rules::mismatches(&project)?.iter().for_each(|it| warn(it));
+            claude::gap(&project).iter().for_each(|it| warn(it));
             if standings.iter().any(|it| it.state == RuleState::Violated) {
                 return Ok(Exit::Findings);
             }
@@ -112,6 +115,21 @@ pub fn run(args: RuleArgs, env: &Environment) -> Result<Exit> {
         }
     }
     Ok(Exit::Success)
+}
+
+/// The rule is stored by now, so trouble with the copy is only a warning.
+fn copy_for_claude(project: &Project) -> Result<()> {
+    let (language, file) = (project.policy.language, claude::FILE);
+    match claude::update(project) {
+        Ok(None) => {}
+        Ok(Some(cause)) => print_line(&tr!(
+            language,
+            "wrote {file}, because {cause} keeps claude from loading AGENTS.md",
+            "已写入 {file}，因为 {cause} 会使 claude 不加载 AGENTS.md"
+        ))?,
+        Err(error) => warn(&Hinted::flatten(&error)),
+    }
+    Ok(())
 }
 
 fn describe(rule: &RuleStatus, language: Language) -> Result<()> {
