@@ -37,7 +37,8 @@ pub struct DoctorArgs {
 pub fn run(args: DoctorArgs, env: &Environment) -> Result<Exit> {
     let events = Arc::new(Display::new()).events();
     let (target, flags) = (Target::open(&args.target, env)?, args.agents.into());
-    let mut diagnoses = block_on(doctor::examine(&target, &flags, env, events))?;
+    let here = std::env::current_dir().unwrap_or_default();
+    let mut diagnoses = block_on(doctor::examine(&target, &here, &flags, env, events))?;
     let (shown, stop) = match args.live {
         true => {
             try_live(&target, flags, env).unwrap_or_else(|error| (live::not_begun(error), None))

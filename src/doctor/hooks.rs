@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use serde_json::Value;
 
-use super::{Diagnoses, Health, can_start};
+use super::{Diagnoses, Health, can_start, reach};
 use doublecheck_core::types::text::count;
 use doublecheck_core::workspace::{config, files};
 use doublecheck_gate::hosts::{self, Handler, Host, HostSettings, Trust};
@@ -15,6 +15,8 @@ use doublecheck_gate::project::Project;
 struct HookTrial<'a> {
     diagnoses: &'a mut Diagnoses,
     project: &'a Project,
+    /// Where the user is, and so would start the host.
+    folder: &'a Path,
     host: Host,
     settings: HostSettings<'a>,
     /// The settings' path, to show.
@@ -22,7 +24,7 @@ struct HookTrial<'a> {
 }
 
 /// Says whether any host is set to call us in this project.
-pub fn examine(diagnoses: &mut Diagnoses, project: &Project) -> bool {
+pub fn examine(diagnoses: &mut Diagnoses, project: &Project, folder: &Path) -> bool {
     let mut any = false;
     for &host in Host::value_variants() {
         let subject = format!("{host} hooks");
@@ -39,6 +41,7 @@ pub fn examine(diagnoses: &mut Diagnoses, project: &Project) -> bool {
             file: file.display().to_string(),
             diagnoses,
             project,
+            folder,
             host,
             settings,
         };
@@ -98,6 +101,9 @@ impl HookTrial<'_> {
                 Host::Claude => self.claudes_switch(),
                 _ => self.codexs_trust(&ours),
             }
+        }
+        if let Some((detail, fix)) = reach::gap(self.host, self.project, self.folder) {
+            self.say(Health::Warning, detail, &fix);
         }
         self.programs(&ours, Health::Problem);
         self.programs(&others, Health::Warning);
@@ -175,6 +181,11 @@ impl HookTrial<'_> {
             "start `codex` here, trust the project, and approve the hooks under `/hooks`";
         let Project { root, env, .. } = self.project;
         let top = self.project.target().map_or(&**root, |target| target.top());
+        // In a linked worktree, codex goes by the main checkout's file, and by its trust in that.
+        let main = reach::main_checkout(self.project);
+        let main_file = main.as_ref().map(|(_, root)| root.join(&self.file));
+        let file = main_file.as_deref().unwrap_or(self.settings.path());
+        let main_top = main.as_ref().map_or(top, |(top, _)| top);
         let (health, detail, fix) = match Trust::read(env) {
             Err(error) => (Health::Problem, format!("{error:#}"), "mend the file"),
             // The file is shared, and not everyone in a project uses codex.
@@ -186,9 +197,9 @@ impl HookTrial<'_> {
                 "codex's `features.hooks` is false".into(),
                 "remove that from its config.toml",
             ),
-            Ok(Some(trust)) if trust.trusts_project(&[root, top]) => {
+            Ok(Some(trust)) if trust.trusts_project(&[root, top, main_top]) => {
                 let skipped: Vec<_> = (ours.iter())
-                    .filter(|it| !trust.trusts(self.settings.path(), it))
+                    .filter(|it| !trust.trusts(file, it))
                     .map(|it| it.event.as_str())
                     .collect();
                 match skipped.join(", ").as_str() {

@@ -4,6 +4,7 @@
 mod example;
 mod hooks;
 pub mod live;
+mod reach;
 mod setup;
 mod skills;
 mod work;
@@ -74,14 +75,16 @@ impl Diagnoses {
     }
 }
 
+/// `here` is the real path of the current folder.
 pub async fn examine(
     target: &Target,
+    here: &Path,
     flags: &SettingsSource,
     env: &Environment,
     events: EventSink,
 ) -> Result<Vec<Diagnosis>> {
     let (mut diagnoses, mut work) = (Diagnoses::default(), Diagnoses::default());
-    let uses_gate = work::examine(&mut work, &target.root, env);
+    let uses_gate = work::examine(&mut work, &target.root, here, env);
     setup::examine(&mut diagnoses, target, flags, uses_gate, env, &events).await?;
     // These quote commands, which may hold a secret.
     for diagnosis in &mut work.0 {

@@ -20,7 +20,7 @@ use doublecheck_gate::suite;
 const SAME_RUN_SECS: i64 = 60;
 
 /// Says whether the project is worked on with the gate, its hooks or rules.
-pub fn examine(diagnoses: &mut Diagnoses, target: &Path, env: &Environment) -> bool {
+pub fn examine(diagnoses: &mut Diagnoses, target: &Path, here: &Path, env: &Environment) -> bool {
     let project = match Project::find(target, env) {
         Ok(project) => project,
         Err(error) => {
@@ -30,7 +30,12 @@ pub fn examine(diagnoses: &mut Diagnoses, target: &Path, env: &Environment) -> b
         }
     };
     settings(diagnoses, &project);
-    let has_hooks = hooks::examine(diagnoses, &project);
+    let folder = if here.starts_with(&project.root) {
+        here
+    } else {
+        target
+    };
+    let has_hooks = hooks::examine(diagnoses, &project, folder);
     skills::examine(diagnoses, &project);
     let is_used = has_hooks || has_traces(&project);
     tests(diagnoses, &project, is_used);
@@ -124,6 +129,7 @@ fn guards(diagnoses: &mut Diagnoses, project: &Project) {
         }
         Err(error) => diagnoses.note("rules", Health::Problem, Err(error), "mend the file"),
     }
+    diagnoses.warn("rules", rules::claude::gap(project));
 }
 
 fn log(diagnoses: &mut Diagnoses, project: &Project) {
