@@ -86,6 +86,7 @@ mod rules;
 mod sandbox;
 mod scripted_model;
 mod setup_errors;
+mod sharing;
 mod skills;
 mod skills_distill;
 mod snapshot;

@@ -4,6 +4,7 @@
 mod agents;
 mod book;
 mod builtin;
+pub mod claude;
 pub mod command;
 mod diagnose;
 mod edit;
