@@ -11,6 +11,8 @@ use crate::init::hooks::{HookSetup, HookSetupStep};
 use doublecheck_core::types::{Environment, Exit, Hinted};
 use doublecheck_core::workspace::{STATE_DIR, Target, config};
 use doublecheck_gate::hosts::{Host, HostFileResult, Program};
+use doublecheck_gate::project::Project;
+use doublecheck_gate::suite;
 
 #[derive(Args)]
 pub struct InitArgs {
@@ -64,6 +66,11 @@ fn install_hooks(setup: &HookSetup) -> Result<()> {
              put it on PATH and run this again before you share the settings",
             program.path.display()
         ));
+    }
+    if suite::commands(&Project::find(&setup.target.root, setup.env)?).is_empty() {
+        warn(
+            "no test command was found, so the hooks run no tests; set `test.commands` in doublecheck.toml",
+        );
     }
     setup.hosts.iter().try_for_each(|host| {
         print_line(match host {

@@ -52,6 +52,7 @@ fn a_fresh_project_gets_every_host_and_is_left_as_it_was() {
     codex: it skips hooks until you trust them, and again after they change: start `codex` here, trust the project, and approve them under `/hooks`
     dsh: from its next start, the plugin acts in every project that has a doublecheck.toml
     --- stderr
+    warning: no test command was found, so the hooks run no tests; set `test.commands` in doublecheck.toml
     ");
     let command = "doublecheck hook --host claude || exit 1";
     assert_eq!(
