@@ -1,7 +1,5 @@
 //! What a session is told of the project's standards when it starts.
 
-use anyhow::Result;
-
 use super::Hook;
 use crate::rules;
 use doublecheck_core::types::redact::redact;
@@ -18,11 +16,10 @@ const LINE_CHARS: usize = 400;
 
 impl Hook<'_> {
     /// The checks and the rules, a line each. Trouble with either is told, and is no error.
-    pub(super) fn briefing(&self) -> Result<Option<String>> {
-        let tree = Tree::read(self.project.target()?, |_, _| false)?;
-        let parts = self.brief_on_checks(&tree).into_iter();
+    pub(super) fn briefing(&self, tree: &Tree) -> Option<String> {
+        let parts = self.brief_on_checks(tree).into_iter();
         let parts: Vec<_> = parts.chain(self.brief_on_rules()).collect();
-        Ok((!parts.is_empty()).then(|| parts.join("\n")))
+        (!parts.is_empty()).then(|| parts.join("\n"))
     }
 
     fn brief_on_checks(&self, tree: &Tree) -> Option<String> {

@@ -18,7 +18,7 @@ impl Hook<'_> {
             _ => Self::say,
         };
         tell(self, "status", Action::Context, line)?;
-        if let Some(text) = self.briefing()? {
+        if let Some(text) = self.briefing(&tree_state.tree) {
             tell(self, "briefing", Action::Context, text)?;
         }
         match self.standing_violations() {
