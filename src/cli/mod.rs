@@ -1,6 +1,7 @@
 //! The only code that reads the command line or the environment, or prints.
 
 mod args;
+mod baseline;
 mod catalog;
 mod check;
 mod checks;
@@ -78,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Draft(args) => draft::run(*args, &env),
         Command::Eval(args) => eval::run(*args, &env),
         Command::Dismiss(args) => dismiss::run(args, &env),
+        Command::Baseline(args) => baseline::run(args, &env),
         Command::Report(args) => report::run(args, &env),
         Command::Spec(args) => spec::run(args, &env),
         Command::Lint(args) => lint::run(args, &env),

@@ -10,11 +10,11 @@ use clap::{Args, ValueEnum};
 use super::{block_on, print, print_json, say, warn};
 use doublecheck_core::types::text::one_line;
 use doublecheck_core::types::{Environment, Exit, Run, hinted};
-use doublecheck_core::workspace::{STATE_DIR, Target};
+use doublecheck_core::workspace::{STATE_DIR, Target, config};
 use doublecheck_inspect::check;
 use doublecheck_report::post::{self, PostResult};
 use doublecheck_report::text::{self, TerminalStyle};
-use doublecheck_report::{Redacted, explain, github, gitlab, html, junit, published, sarif};
+use doublecheck_report::{Redacted, explain, github, gitlab, html, junit, published, sarif, short};
 
 #[derive(Args)]
 pub struct ReportArgs {
@@ -44,6 +44,8 @@ enum Service {
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum RunFormat {
     Text,
+    /// A line for each finding, for editors: `path:line:column: severity[check]: title`
+    Short,
     Json,
     /// SARIF 2.1.0, for code scanning
     Sarif,
@@ -59,21 +61,7 @@ pub enum RunFormat {
 
 /// The exit code says whether the run could be rendered or posted, not what it found.
 pub fn run(args: ReportArgs, env: &Environment) -> Result<Exit> {
-    let latest = || {
-        // A committed one could be dated so as to come first.
-        let target = Target::open(Path::new("."), env)?;
-        let is_ours =
-            |run: &PathBuf| check::is_committed(&target, run).is_ok_and(|committed| !committed);
-        check::runs_in(Path::new(STATE_DIR))
-            .into_iter()
-            .find(is_ours)
-            .ok_or_else(|| {
-                hinted(
-                    format!("there is no run in `{STATE_DIR}`"),
-                    "run `doublecheck check` first, or name a run's directory",
-                )
-            })
-    };
+    let latest = || latest_run(&project_with_runs(env)?);
     let path = args.run.map_or_else(latest, Ok)?;
     let run = check::read_run(&path)?;
     let directory = path.parent().filter(|_| !path.is_dir()).unwrap_or(&path);
@@ -90,6 +78,52 @@ pub fn run(args: ReportArgs, env: &Environment) -> Result<Exit> {
         post_on_github(&Redacted::new(run), args.pull_request, args.format, env)?;
     }
     Ok(Exit::Success)
+}
+
+/// The nearest folder that has runs or is set up for them, from the current one to its repository's top.
+pub fn project_with_runs(env: &Environment) -> Result<Target> {
+    let here = Target::open(Path::new("."), env)?;
+    let mut folders = here.root.ancestors();
+    let is_project = |folder: &&Path| {
+        let marks = [check::CHECKS_DIR, config::FILE_NAME];
+        !check::runs_in(&folder.join(STATE_DIR)).is_empty()
+            || marks.iter().any(|mark| folder.join(mark).exists())
+    };
+    let is_near = |folder: &&Path| here.git.is_none() || folder.starts_with(here.top());
+    match folders.find(is_project).filter(is_near) {
+        Some(folder) if folder != here.root => Target::open(folder, env),
+        _ => Ok(here),
+    }
+}
+
+pub fn latest_run(target: &Target) -> Result<PathBuf> {
+    // A committed one could be dated so as to come first.
+    let is_ours = |run: &PathBuf| check::is_committed(target, run).is_ok_and(|it| !it);
+    let runs = check::runs_in(&target.root.join(STATE_DIR));
+    let run = runs.into_iter().find(is_ours).ok_or_else(|| {
+        hinted(
+            format!("there is no run in `{STATE_DIR}`"),
+            "run `doublecheck check` first, or name a run's directory",
+        )
+    })?;
+    let relative = run.strip_prefix(current_folder()?).map(PathBuf::from);
+    Ok(relative.unwrap_or(run))
+}
+
+fn current_folder() -> Result<PathBuf> {
+    std::env::current_dir().context("cannot tell the current directory")
+}
+
+/// Where a run's target is now. The run may come from CI, or the project may have moved.
+fn root_of(run: &Run, env: &Environment) -> Result<PathBuf> {
+    if Path::new(&run.target).is_dir() {
+        return Ok(run.target.clone().into());
+    }
+    let project = project_with_runs(env)?;
+    Ok(match project.git {
+        Some(_) => project.top().join(&run.prefix),
+        None => project.root,
+    })
 }
 
 fn explain_check(run: &Run, directory: &Path, name: &str) -> Result<()> {
@@ -152,6 +186,11 @@ pub fn show(run: &Run, directory: &Path, format: RunFormat, env: &Environment) -
                 );
             }
             print(sarif::render(&redacted()).as_bytes())
+        }
+        RunFormat::Short => {
+            print(short::render(run, &root_of(run, env)?, &current_folder()?).as_bytes())?;
+            say(&text::summary(run));
+            Ok(())
         }
         RunFormat::Junit => print(junit::render(&redacted()).as_bytes()),
         RunFormat::Github => annotate(&redacted(), env),

@@ -96,7 +96,8 @@ fn report_passes_over_a_run_that_was_committed() {
         ".doublecheck/9999-01-01-000000/run.json",
         env.last_run().read("run.json"),
     )
-    .commit("Plant a run");
+    .git(["add", "--force", ".doublecheck/9999-01-01-000000"]);
+    env.commit("Plant a run");
     finds(&env, json!([sample_finding()]));
     env.check_with(QUICK, &["--no-cache"]).expect_code(0);
     assert!(

@@ -20,6 +20,7 @@ pub mod published;
 mod redacted;
 pub mod same_place;
 pub mod sarif;
+pub mod short;
 pub mod text;
 
 pub use redacted::Redacted;

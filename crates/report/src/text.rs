@@ -12,6 +12,9 @@ use doublecheck_core::types::{
     CheckResult, Excerpt, Finding, FindingState, Run, Severity, Status, Verification,
 };
 
+/// How many of a baseline's open findings are listed for each check.
+const MAX_OPEN: usize = 10;
+
 /// How the reader's terminal shows things.
 #[derive(Clone, Copy)]
 pub struct TerminalStyle {
@@ -32,7 +35,7 @@ pub fn render(run: &Run, terminal: TerminalStyle) -> String {
     lines.extend(
         run.checks
             .iter()
-            .flat_map(|check| check_lines(check, terminal)),
+            .flat_map(|check| check_lines(run, check, terminal)),
     );
     for new in run.base.iter().flat_map(|base| &base.new_suppressions) {
         let line = format!(
@@ -218,7 +221,7 @@ fn snippet<'a>(
     Some(snippet.fold(false).annotation(mark))
 }
 
-fn check_lines(check: &CheckResult, terminal: TerminalStyle) -> Vec<String> {
+fn check_lines(run: &Run, check: &CheckResult, terminal: TerminalStyle) -> Vec<String> {
     let style = match check.status {
         Status::Clean => Style::new().green(),
         Status::Findings | Status::Failed => Style::new().red().bold(),
@@ -249,7 +252,15 @@ fn check_lines(check: &CheckResult, terminal: TerminalStyle) -> Vec<String> {
             .as_deref()
             .map(|reason| format!(" ({reason})"))
             .unwrap_or_default();
-        format!("{state}: {}: {}{reason}", finding.place(), finding.title)
+        let id = match state {
+            "known" => format!(" (id {})", finding.fingerprint),
+            _ => String::new(),
+        };
+        format!(
+            "{state}: {}: {}{reason}{id}",
+            finding.place(),
+            finding.title
+        )
     };
     let quiet = check.findings.iter().filter(|finding| !finding.is_new());
     let state = |finding: &Finding| {
@@ -262,7 +273,15 @@ fn check_lines(check: &CheckResult, terminal: TerminalStyle) -> Vec<String> {
     let mut notes: Vec<_> = quiet
         .map(|finding| aside(&state(finding), finding))
         .collect();
-    notes.extend(check.open.iter().map(|finding| aside("open", finding)));
+    // Most of a baseline is about files that a change leaves alone. The summary counts them.
+    let open = check.open.iter().filter(|_| run.base.is_none());
+    notes.extend(
+        open.clone()
+            .take(MAX_OPEN)
+            .map(|finding| aside("open", finding)),
+    );
+    let more = open.skip(MAX_OPEN).count();
+    notes.extend((more > 0).then(|| format!("open: and {more} more")));
     notes.extend(check.fixed.iter().map(|finding| aside("fixed", finding)));
     notes.extend(
         check

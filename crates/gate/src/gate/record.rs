@@ -11,7 +11,8 @@ use doublecheck_core::types::gate::GateReport;
 use doublecheck_core::types::markdown_text::{block, code, inline};
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::{Dimension, Language, hinted, text, tr};
-use doublecheck_core::workspace::files;
+use doublecheck_core::workspace::{STATE_DIR, files};
+use doublecheck_inspect::git_ignore;
 
 /// How a gate's report is rendered for its two files.
 pub struct Formats {
@@ -61,6 +62,13 @@ impl GateFiles {
         report: &GateReport,
         formats: &Formats,
     ) -> Result<()> {
+        for file in [&self.json, &self.markdown, &self.record] {
+            git_ignore::path(file, &project.env);
+        }
+        // Runs from before they were ignored may lie there.
+        if let Ok(runs) = project.path(STATE_DIR) {
+            git_ignore::runs(&runs, &project.env);
+        }
         project.write(&self.json, (formats.json)(report).as_bytes())?;
         project.write(&self.markdown, (formats.markdown)(report).as_bytes())?;
         project.write(

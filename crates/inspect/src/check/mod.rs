@@ -4,6 +4,7 @@
 //! A [`Subject`] is what is inspected and a [`Plan`] what is asked of it. A [`Survey`] finds which
 //! verdicts are known, and its [`Schedule`] batches the rest. [`Survey::run`] has agents inspect those.
 
+mod baseline_update;
 mod coverage;
 mod dismissals;
 mod engine;
@@ -23,16 +24,18 @@ mod run_plan;
 mod scope_filter;
 mod store;
 
+pub use baseline_update::{BaselineUpdate, update_baseline};
 pub use dismissals::{DISMISSED_FILE, Dismissals};
 pub use engine::{CheckOutcome, DimensionVerdict, Schedule, Survey};
 pub use estimate::{DryRun, DryRunState, dry_run};
 pub use files::{Patterns, Subject};
-pub use identity::Baseline;
+pub use identity::{BASELINE_ATTRIBUTES_FILE, BASELINE_FILE, Baseline};
 pub use judge::claims::json_document;
 #[cfg(fuzzing)]
 pub use judge::claims::parse as parse_claims;
+pub use judge::evidence::MAX_EXCERPT_CHARS;
 pub use judge::report_problem;
-pub use judge::source::find_quote;
+pub use judge::source::{find_quote, quote_column};
 pub use load::{CHECKS_DIR, CheckFile, CheckSource, MAX_CHECK_BYTES, parse_check, select};
 pub use plan::{Plan, PlannedCheck, Work};
 pub use request::RunRequest;

@@ -17,8 +17,8 @@ use super::prompt::{self, Prompts};
 use super::store::{Key, Store};
 use super::{Dismissals, Resources, RunRequest};
 use doublecheck_core::types::{
-    AgentKind, BuiltinMode, Cause, Check, CheckResult, Finding, Hinted, ModelVendor, Network,
-    Severity, Status,
+    AgentKind, BuiltinMode, Cause, Check, CheckResult, Environment, Finding, Hinted, ModelVendor,
+    Network, Severity, Status,
 };
 use doublecheck_core::workspace::config::Settings;
 use doublecheck_core::workspace::{STATE_DIR, Target};
@@ -44,6 +44,9 @@ pub struct Plan {
     pub checks: Vec<PlannedCheck>,
     pub warnings: Vec<String>,
     pub store: Store,
+    /// The checks' baselines are from a baseline file, not from a run or a history.
+    pub(crate) has_baseline_file: bool,
+    pub(super) env: Environment,
     pub(super) context: String,
     pub(super) dismissals: Dismissals,
     pub(super) save_streams: bool,
@@ -58,6 +61,8 @@ pub struct PlannedCheck {
     pub work: Work,
     /// The findings that are known, and that its result will list as fixed or open if it lacks them.
     pub baseline: Option<Vec<Finding>>,
+    /// Further findings that are known, of which its result says nothing if it lacks them.
+    pub(crate) accepted: Vec<Finding>,
     /// Its result and its report in the run that is being resumed.
     pub(super) resumed: Option<Box<(CheckResult, Vec<u8>)>>,
 }
@@ -202,6 +207,8 @@ impl<'a> Planner<'a> {
             backend: resources.backend(settings.sandbox)?,
             checks: Vec::new(),
             warnings: subject.warnings(&scopes.excluded),
+            has_baseline_file: false,
+            env: resources.env.clone(),
             context: String::new(),
             dismissals: Dismissals::default(),
             save_streams: request.save_jsonl,
@@ -283,6 +290,7 @@ impl<'a> Planner<'a> {
         Ok(self.plan.checks.push_mut(PlannedCheck {
             label: format!("{}{}", self.request.label_prefix, file.id()),
             baseline: None,
+            accepted: Vec::new(),
             resumed: None,
             file,
             work,

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::identity::{BASELINE_FILE, Baseline, BaselineFile};
 use super::load::{self, CheckFile, CheckSource};
-use super::{RunRequest, store};
+use super::{Plan, PlannedCheck, RunRequest, store};
 use doublecheck_core::types::{Environment, Run, hinted};
 use doublecheck_core::workspace::config::{self, Settings, SettingsSource};
 use doublecheck_core::workspace::{Base, Revision, Target, Tree};
@@ -79,8 +80,58 @@ impl TrustedInputs<'_> {
         Ok(settings)
     }
 
-    /// A baseline that is committed is one of the rules, so it too comes from the merge-base.
-    pub(super) fn baseline(&self, path: &Path, warnings: &mut Vec<String>) -> Result<Run> {
+    /// Gives each of the project's checks in the plan its known findings: those of the baseline that
+    /// the request names, or else of the project's own. Call it once all checks are in the plan.
+    pub fn apply_baseline(&self, plan: &mut Plan, request: &RunRequest) -> Result<()> {
+        let is_review = |check: &PlannedCheck| check.inspection().is_some_and(|it| it.is_review);
+        let checks = plan.checks.iter_mut().filter(|check| !is_review(check));
+        match request.baseline.as_deref() {
+            _ if request.no_baseline => {}
+            Some(path) if !BaselineFile::is_named_by(path) => {
+                let run = self.baseline_run(path, &mut plan.warnings);
+                let run = run.context("cannot use the baseline")?;
+                let baseline = Baseline::new(&plan.subject);
+                for check in checks {
+                    let standard = check.file.check.as_ref().ok().map(|it| it.body.as_str());
+                    check.baseline = Some(baseline.of_run(&run, &check.file.id(), standard));
+                }
+            }
+            named => {
+                let file = self.baseline_file(named, &mut plan.warnings)?;
+                for check in checks {
+                    check.baseline = Some(file.findings_of(&check.file.id()));
+                }
+                plan.has_baseline_file = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// The project's own, and any other that is committed, is one of the rules.
+    fn baseline_file(
+        &self,
+        named: Option<&Path>,
+        warnings: &mut Vec<String>,
+    ) -> Result<BaselineFile> {
+        let path = named.map_or_else(|| self.target.root.join(BASELINE_FILE), Into::into);
+        let shown = named.unwrap_or(Path::new(BASELINE_FILE)).display();
+        let read = |revision| match BaselineFile::read_text(self.target, revision, &path)? {
+            None if named.is_some() && !path.exists() => bail!("there is no such file"),
+            text => BaselineFile::parse(&text.unwrap_or_default()),
+        };
+        if self.base.is_none() || named.is_some() && !self.target.tracks(&path)? {
+            return read(Revision::Working).with_context(|| format!("cannot use `{shown}`"));
+        }
+        let trusted = read(self.revision());
+        let trusted = trusted.with_context(|| format!("cannot use `{shown}` at the merge-base"))?;
+        if !read(Revision::Working).is_ok_and(|working| working == trusted) {
+            warnings.push(edits_baseline(shown));
+        }
+        Ok(trusted)
+    }
+
+    /// A run that is committed is one of the rules, so it too comes from the merge-base.
+    fn baseline_run(&self, path: &Path, warnings: &mut Vec<String>) -> Result<Run> {
         let working = store::read_run(path)?;
         if self.base.is_none() || !store::is_committed(self.target, path)? {
             return Ok(working);
@@ -96,10 +147,7 @@ impl TrustedInputs<'_> {
             .context("at the merge-base")?
             .unwrap_or_default();
         if serde_json::to_vec(&trusted)? != serde_json::to_vec(&working)? {
-            warnings.push(format!(
-                "the change edits the baseline `{}`; the merge-base's version is used",
-                path.display()
-            ));
+            warnings.push(edits_baseline(path.display()));
         }
         Ok(trusted)
     }
@@ -149,6 +197,10 @@ impl TrustedInputs<'_> {
         }
         Ok((load::select(files, &names)?, paths))
     }
+}
+
+fn edits_baseline(path: std::path::Display) -> String {
+    format!("the change edits the baseline `{path}`; the merge-base's version is used")
 }
 
 fn compare(

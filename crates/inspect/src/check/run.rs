@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::store::RunDir;
 use super::{CheckOutcome, PlannedCheck, RunPlan, Schedule, Survey};
+use crate::git_ignore;
 use doublecheck_core::types::{Cause, CheckResult, Run, RunId, Status, Stop, seconds};
 use doublecheck_core::workspace::files;
 use doublecheck_runtime::runner::Runner;
@@ -27,6 +28,7 @@ impl RunInProgress {
             Some((_, directory)) => RunDir::open(directory)?,
             None => RunDir::create(&run_plan.output, &jiff::ZonedDateTime::now(), &mut run)?,
         };
+        git_ignore::runs(&run_plan.output, &run_plan.plan.env);
         run.run = directory.name();
         run_plan.keep_verdicts_in(&directory.path);
         Ok(Self {

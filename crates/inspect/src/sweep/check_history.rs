@@ -1,11 +1,12 @@
 //! What is remembered of one check in one repository. The engine says which findings stand and which
 //! are fixed, and this keeps what the morning page has yet to tell of that.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
 use crate::check::{Baseline, Dismissals};
+use doublecheck_core::types::life;
 use doublecheck_core::types::night::Life;
 use doublecheck_core::types::{CheckResult, Finding, FindingState};
 
@@ -77,6 +78,20 @@ impl CheckHistory {
         present.map(finding).collect()
     }
 
+    /// The entries of a project's baseline that have no record yet. Once one has, its record decides.
+    pub fn unknown_among(&self, mut entries: Vec<Finding>) -> Vec<Finding> {
+        if entries.is_empty() {
+            return entries;
+        }
+        let mut recorded = Vec::from_iter(self.records.iter().map(|it| it.finding.clone()));
+        let others = Vec::from_iter(recorded.iter().flat_map(Finding::at_other_places));
+        recorded.extend(others);
+        let names: HashSet<_> = recorded.iter().map(|it| &it.fingerprint).collect();
+        let mut pairs = life::pair_by_anchors(&recorded, &entries).into_iter();
+        entries.retain(|it| pairs.next().flatten().is_none() && !names.contains(&it.fingerprint));
+        entries
+    }
+
     /// Takes in a result that had [`Self::baseline`] for its baseline, whatever its status.
     pub fn take(&mut self, result: &CheckResult, now: Timestamp) {
         let mut places: Vec<_> = self.records.iter().enumerate().collect();
@@ -87,12 +102,14 @@ impl CheckHistory {
         let places: HashMap<_, _> = places.collect();
         let present = result.findings.iter().chain(&result.open);
         for finding in present.filter(|finding| finding.is_founded()) {
+            // The project's baseline has it, so nobody needs to be told.
+            let is_known = finding.state == FindingState::Known;
             let record = match places.get(&finding.fingerprint) {
                 Some(at) => &mut self.records[*at],
                 None => self.records.push_mut(FindingHistory {
                     id: None,
-                    life: Life::New,
-                    news: true,
+                    life: if is_known { Life::Open } else { Life::New },
+                    news: !is_known,
                     first_seen: now,
                     file_id: String::new(),
                     finding: finding.clone(),

@@ -76,11 +76,13 @@ impl Sweep {
             if let Work::Inspect(inspection) = &mut check.work {
                 inspection.not_before = check_history.full_since;
             }
+            check.accepted = check_history.unknown_among(check.baseline.take().unwrap_or_default());
             check.baseline =
                 Some(check_history.baseline(&baseline, |path| plan.subject.id_of(path)));
             check_histories.push((before, check_history));
         }
         drop(baseline);
+        plan.has_baseline_file = false;
         let survey = Survey::of(plan);
         let (mut checks, mut changes) = (Vec::new(), Vec::new());
         for (index, (before, mut check_history)) in check_histories.into_iter().enumerate() {

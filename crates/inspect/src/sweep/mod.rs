@@ -24,6 +24,7 @@ use self::manifest::Manifest;
 use self::sources::{Location, RepositorySource};
 use self::sweep_plan::SweepPlan;
 use crate::check::{self, Resources};
+use crate::git_ignore;
 use doublecheck_core::types::night::{Night, Reach, SweptRepository};
 use doublecheck_core::types::{CheckResult, Environment, Run, Stop, Usage, hinted, seconds};
 use doublecheck_core::workspace::config::Settings;
@@ -124,6 +125,8 @@ impl Sweep {
 
         let lock = lock(&request.state, request.wait, waiting)?;
         request.state = request.state.canonicalize()?;
+        let generated = ["lock", "history.db*", "clones/", "runs/", "report/"];
+        git_ignore::patterns(&request.state, &generated, env);
         let history = SweepHistory::open(&request.state.join("history.db"))?;
         Ok(Self {
             backend: resources.backend(settings.sandbox)?,

@@ -13,6 +13,7 @@ use super::scan::{ScanState, Scanned, scan};
 use crate::history::Conversation;
 use doublecheck_core::types::{Environment, Network, Stop, Tokens, Usage, hinted};
 use doublecheck_core::workspace::config::{Settings, SettingsSource};
+use doublecheck_inspect::git_ignore;
 use doublecheck_runtime::broker::Budget;
 use doublecheck_runtime::runner::{ReadyAgent, Runner};
 use doublecheck_runtime::sandbox::{self, Backend, View};
@@ -43,6 +44,7 @@ pub struct MinePlan {
 
 /// A plan that has work to do, and a sandbox to do it in.
 pub struct MineRun<'a> {
+    env: Environment,
     pub backend: Arc<dyn Backend>,
     pub agent: &'a ReadyAgent,
     pub chosen: Vec<&'a Scanned>,
@@ -138,6 +140,7 @@ impl MinePlan {
         let backend = sandbox::open(self.settings.sandbox, env)?;
         backend.agent_version(agent.agent.kind)?;
         Ok(Some(MineRun {
+            env: env.clone(),
             backend,
             agent,
             chosen,
@@ -184,6 +187,8 @@ impl MineRun<'_> {
             .await?;
         std::fs::create_dir_all(&catalog.root)
             .with_context(|| format!("cannot create the catalog `{}`", catalog.root.display()))?;
+        let entries = ["*/*/observations.md", "*/*/origin"];
+        git_ignore::patterns(&catalog.root.canonicalize()?, &entries, &self.env);
         tell(MineEvent::Began);
 
         let work = (self.chosen.iter())

@@ -77,7 +77,8 @@ pub fn tell(plan: &Plan, account: &Account, paths: &[&str], follow_ups: &[Follow
     let dismissed = plan
         .dismissals
         .findings(&planned.file, &places, &[], is_given);
-    let known = planned.baseline.iter().flatten().chain(&account.remembered);
+    let known = planned.baseline.iter().flatten().chain(&planned.accepted);
+    let known = known.chain(&account.remembered);
     let resting_names: HashSet<_> = resting.iter().map(|it| (it.place(), &it.title)).collect();
     let (mut ids, mut said) = (HashSet::new(), HashSet::new());
     for finding in dismissed.iter().chain(known).chain(resting.iter().copied()) {

@@ -9,7 +9,6 @@ use super::Places;
 use crate::check::files::Subject;
 use crate::check::judge::evidence::excerpt_line;
 use crate::check::judge::source::SourceText;
-use crate::check::load::CheckFile;
 use doublecheck_core::types::anchor::Outline;
 use doublecheck_core::types::life::{Basis, short_id};
 use doublecheck_core::types::{Excerpt, Finding, FindingState, Run};
@@ -38,16 +37,15 @@ impl<'a> Baseline<'a> {
         }
     }
 
-    /// The findings of one check that stood after this run.
-    pub fn of_run(&self, run: &Run, check: &CheckFile) -> Vec<Finding> {
-        let Some(result) = run.checks.iter().find(|it| it.name == check.id()) else {
+    /// The findings of one check that stood after this run. `standard` is the check's text today.
+    pub fn of_run(&self, run: &Run, check: &str, standard: Option<&str>) -> Vec<Finding> {
+        let Some(result) = run.checks.iter().find(|it| it.name == check) else {
             return Vec::new();
         };
         let stands = |it: &&Finding| it.is_founded() && it.state != FindingState::Refuted;
-        let texts = result.standard.as_ref().zip(check.check.as_ref().ok());
-        let is_edited = texts.is_some_and(|(was, is)| {
-            !is.body.starts_with(was) || was.len() < 8000 && *was != is.body
-        });
+        let texts = result.standard.as_ref().zip(standard);
+        let is_edited =
+            texts.is_some_and(|(was, is)| !is.starts_with(was) || was.len() < 8000 && was != is);
         let complete = |finding: &Finding| {
             let mut finding = finding.clone();
             if finding.basis.is_none() {

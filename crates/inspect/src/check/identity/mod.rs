@@ -2,6 +2,7 @@
 //! and which earlier ones are fixed. It gathers the facts, and [`doublecheck_core::types::life`] decides.
 
 mod baseline;
+mod baseline_file;
 mod places;
 
 use std::collections::{BTreeSet, HashSet};
@@ -9,6 +10,9 @@ use std::collections::{BTreeSet, HashSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::baseline::Baseline;
+pub use self::baseline_file::{
+    BASELINE_ATTRIBUTES_FILE, BASELINE_FILE, BaselineEntry, BaselineFile,
+};
 pub use self::places::Places;
 use super::judge::fingerprint;
 use super::plan::{Plan, PlannedCheck};
@@ -33,7 +37,8 @@ pub fn apply(plan: &Plan, planned: &PlannedCheck, shown: &Shown, result: &mut Ch
     let baseline = planned.baseline.as_deref().unwrap_or_default();
     let scope_filter =
         (planned.inspection()).map(|it| ScopeFilter::new(&plan.subject, &planned.file, it));
-    let earlier = with_other_places(baseline);
+    let mut earlier = with_other_places(baseline);
+    earlier.extend_from_slice(&planned.accepted);
     if result.findings.iter().any(|it| !it.also_at.is_empty()) {
         let dismissed = (plan.dismissals).findings(&planned.file, &places, &[], |_| false);
         split_off_new_places(&places, [&earlier, &dismissed], &mut result.findings);
@@ -48,6 +53,10 @@ pub fn apply(plan: &Plan, planned: &PlannedCheck, shown: &Shown, result: &mut Ch
         .enumerate()
         .filter(|(at, _)| !repeated.contains(at))
     {
+        // The committed baseline has an entry for each place, which `also_at` repeats well enough.
+        if plan.has_baseline_file && named.contains(&at) {
+            continue;
+        }
         let absence = absence(&places, scope_filter.as_ref(), shown, result, finding);
         match absence.is_fix() && !named.contains(&at) {
             true => result.fixed.push(finding.clone()),

@@ -17,7 +17,7 @@ use doublecheck_runtime::sandbox::View;
 
 const CONTEXT_LINES: usize = 2;
 const MAX_EXCERPT_LINES: usize = 16;
-const MAX_EXCERPT_CHARS: usize = 400;
+pub const MAX_EXCERPT_CHARS: usize = 400;
 
 /// Turns claims into findings by looking for them in the code.
 pub struct EvidenceChecker<'a> {

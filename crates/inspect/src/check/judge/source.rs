@@ -125,6 +125,19 @@ pub fn find_quote(text: &str, quote: &str) -> Vec<LineRange> {
     SourceText::new(text.into()).find(quote)
 }
 
+/// The character of a line, counted from 1, at which the quote starts, or else the line's code does.
+pub fn quote_column(line: &str, quote: &str) -> usize {
+    let code = squeeze(line);
+    let find = |quote: String| {
+        // A quote of several lines starts with the end of this one.
+        let mut starts = code.char_indices().map(|(at, _)| at);
+        (code.find(&quote)).or_else(|| starts.find(|at| quote.starts_with(&code[*at..])))
+    };
+    let before = code[..readings(quote).find_map(find).unwrap_or(0)].chars();
+    let mut columns = line.chars().zip(1..).filter(|(c, _)| !c.is_whitespace());
+    columns.nth(before.count()).map_or(1, |(_, column)| column)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -200,8 +200,12 @@ impl RunDir {
     /// Takes back a new run that could not begin.
     pub fn discard(&self) {
         if let Some((own, parents)) = self.made.split_first() {
-            let _ =
-                fs::remove_dir_all(own).and_then(|()| parents.iter().try_for_each(fs::remove_dir));
+            let _ = fs::remove_dir_all(own);
+            // It keeps runs out of git, and so stays if another run has come meanwhile.
+            if let Some(output) = parents.first().filter(|it| runs_in(it).is_empty()) {
+                let _ = fs::remove_file(output.join(".gitignore"));
+            }
+            let _ = parents.iter().try_for_each(fs::remove_dir);
         }
     }
 
