@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 
+use super::baseline::BaselineArgs;
 use super::catalog::CatalogArgs;
 use super::checks::ChecksArgs;
 use super::dismiss::DismissArgs;
@@ -60,6 +61,8 @@ pub enum Command {
     Report(ReportArgs),
     /// Suppress a false alarm, and keep it as a case for its check
     Dismiss(DismissArgs),
+    /// Accept a run's findings in a file to commit, so that only new ones fail
+    Baseline(BaselineArgs),
     /// Find your lasting preferences in your agent history
     Mine(Box<MineArgs>),
     /// List and search what was mined
@@ -120,8 +123,8 @@ pub struct CheckArgs {
     /// With --base, take checks and config from the working tree
     #[arg(long)]
     pub checks_from_head: bool,
-    /// Findings that this earlier run has are known, and fail nothing
-    #[arg(long, value_name = "RUN_JSON")]
+    /// Ignore the findings of this earlier run [default: those in .agents/baseline.jsonl]
+    #[arg(long, value_name = "RUN_JSON", conflicts_with = "no_baseline")]
     pub baseline: Option<PathBuf>,
     /// Go on with a run that was stopped, in its own directory
     #[arg(long, value_name = "RUN_DIR")]
@@ -194,6 +197,9 @@ pub struct InspectionArgs {
     /// Neither use cached results nor store any
     #[arg(long)]
     no_cache: bool,
+    /// Do not use .agents/baseline.jsonl, so that its findings count as new
+    #[arg(long)]
+    no_baseline: bool,
     /// Show what would run, and run nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -213,6 +219,7 @@ impl From<InspectionArgs> for RunRequest {
             max_shards,
             all,
             no_cache,
+            no_baseline,
             dry_run,
             agents,
         } = args;
@@ -221,6 +228,7 @@ impl From<InspectionArgs> for RunRequest {
             context,
             save_jsonl,
             no_cache,
+            no_baseline,
             dry_run,
             own_files: own_outputs(),
             flags: agents.with(VerdictFlags {

@@ -28,6 +28,7 @@ pub struct RunRequest {
     pub base: Option<String>,
     pub checks_from_head: bool,
     pub baseline: Option<PathBuf>,
+    pub no_baseline: bool,
     pub no_cache: bool,
     pub resume: Option<PathBuf>,
     /// Nothing will run, so no credential is needed.
@@ -48,6 +49,8 @@ struct Recorded {
     base: Option<String>,
     checks_from_head: bool,
     baseline: Option<PathBuf>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    no_baseline: bool,
     no_cache: bool,
     agent: Option<AgentKind>,
     model: Option<String>,
@@ -115,6 +118,7 @@ impl RunRequest {
             base: self.base.clone(),
             checks_from_head: self.checks_from_head,
             baseline: self.baseline.as_ref().map(absolute),
+            no_baseline: self.no_baseline,
             no_cache: self.no_cache,
             agent,
             model,
@@ -176,6 +180,7 @@ impl RunRequest {
             save_jsonl: self.save_jsonl || was.save_jsonl,
             base: self.base.or(was.base),
             checks_from_head: self.checks_from_head || was.checks_from_head,
+            no_baseline: self.no_baseline || was.no_baseline && self.baseline.is_none(),
             baseline: self.baseline.or(was.baseline),
             no_cache: self.no_cache || was.no_cache,
             flags: self.flags.over(SettingsSource {

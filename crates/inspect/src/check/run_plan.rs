@@ -10,7 +10,7 @@ use super::files::{Omitted, Subject};
 use super::plan::{Plan, Planner};
 use super::rules::TrustedInputs;
 use super::store::{self, Database, RunDir};
-use super::{Baseline, DISMISSED_FILE, Dismissals, Resources, RunRequest};
+use super::{DISMISSED_FILE, Dismissals, Resources, RunRequest};
 use doublecheck_core::types::Run;
 use doublecheck_core::workspace::{Base, STATE_DIR, Target, Tree, config, files};
 use doublecheck_runtime::agent::Agent;
@@ -73,9 +73,6 @@ impl RunPlan {
         let context = request.context.as_deref();
         let context = context.map(|path| read_context(&target, &subject.tree, path));
         let context = context.transpose()?.unwrap_or_default();
-        let baseline = request.baseline.as_deref();
-        let baseline = baseline.map(|path| rules.baseline(path, &mut warnings));
-        let baseline = baseline.transpose().context("cannot use the baseline")?;
         for file in [config::FILE_NAME, DISMISSED_FILE] {
             if rules.base.is_some() && subject.changed(file).is_some() {
                 warnings.push(format!(
@@ -92,12 +89,7 @@ impl RunPlan {
             planner.add(file, &settings)?;
         }
         let mut plan = planner.plan;
-        if let Some(run) = &baseline {
-            let baseline = Baseline::new(&plan.subject);
-            for check in &mut plan.checks {
-                check.baseline = Some(baseline.of_run(run, &check.file));
-            }
-        }
+        rules.apply_baseline(&mut plan, &request)?;
         if let Some((run, directory)) = &resumed {
             for check in &mut plan.checks {
                 let name = check.file.id();

@@ -7,8 +7,8 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::attributes::Attributes;
-use crate::check::DISMISSED_FILE;
 use crate::check::load::CHECKS_DIR;
+use crate::check::{BASELINE_ATTRIBUTES_FILE, BASELINE_FILE, DISMISSED_FILE};
 use doublecheck_core::types::Exclusion;
 use doublecheck_core::workspace::{Base, ChangedFile, Target, Tree, config, split_at_folder};
 
@@ -143,6 +143,7 @@ fn by_convention(path: &str) -> Option<Exclusion> {
     let mut outer = (folders.split('/')).take_while(|folder| !lists(SOURCE_FOLDERS, folder));
     // Only prose and cases: code must not get out of review by moving among the checks.
     let is_own = [config::FILE_NAME, DISMISSED_FILE].contains(&path)
+        || [BASELINE_FILE, BASELINE_ATTRIBUTES_FILE].contains(&path)
         || split_at_folder(path, CHECKS_DIR).is_some()
             && (name.ends_with(".md") || path.contains(".cases/") && name.ends_with(".toml"));
     Some(if is_own {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::check::{BASELINE_ATTRIBUTES_FILE, BASELINE_FILE};
 use doublecheck_core::types::Run;
 use doublecheck_runtime::sandbox::Secrets;
 
@@ -45,6 +46,8 @@ impl Omitted {
             files: own_files
                 .filter(|path| !path.is_symlink())
                 .filter_map(|path| inside(&path.canonicalize().ok()?))
+                // Writing the baseline must not make the run that it came from stale.
+                .chain([BASELINE_FILE, BASELINE_ATTRIBUTES_FILE].map(String::from))
                 .collect(),
         }
     }
