@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 
-use super::{print, print_line, skill, warn};
+use super::{print_line, skill, warn};
 use crate::init;
 use crate::init::hooks::{HookSetup, HookSetupStep};
 use doublecheck_core::types::{Environment, Exit, Hinted};
-use doublecheck_core::workspace::{STATE_DIR, Target, config};
+use doublecheck_core::workspace::{Target, config};
 use doublecheck_gate::hosts::{Host, HostFileResult, Program};
 use doublecheck_gate::project::Project;
 use doublecheck_gate::suite;
@@ -49,11 +49,7 @@ pub fn run(args: InitArgs, env: &Environment) -> Result<Exit> {
 
 fn write_starters(target: &Target) -> Result<()> {
     list_written(&init::write_starters(target)?)?;
-    let mut out = String::new();
-    if init::runs_need_ignoring(target)? {
-        out += &format!("runs go to {STATE_DIR}/, so add that to .gitignore\n");
-    }
-    print(format!("{out}next: `doublecheck doctor`, then `doublecheck check`\n").as_bytes())
+    print_line("next: `doublecheck doctor`, then `doublecheck check`")
 }
 
 fn install_hooks(setup: &HookSetup) -> Result<()> {

@@ -5,7 +5,7 @@ pub mod library;
 
 use anyhow::{Context, Result};
 
-use doublecheck_core::workspace::{STATE_DIR, Target, config, files};
+use doublecheck_core::workspace::{Target, config, files};
 
 const FIRST_CHECK: &str = "no-silent-fallbacks";
 /// It differs from plain `init`'s, so that `--remove` can tell that it came with the hooks.
@@ -22,15 +22,6 @@ pub fn write_starters(target: &Target) -> Result<Vec<(String, bool)>> {
         library::add(target, &[FIRST_CHECK.into()])?,
     ]
     .concat())
-}
-
-/// Whether git would offer to commit the runs.
-pub fn runs_need_ignoring(target: &Target) -> Result<bool> {
-    let Some(git) = &target.git else {
-        return Ok(false);
-    };
-    let ignored = git.ask(["check-ignore", "--quiet", &format!("{STATE_DIR}/run")])?;
-    Ok(ignored.is_none())
 }
 
 /// Writes the config that comes with the hooks, unless there is one. Says whether it wrote.

@@ -90,7 +90,7 @@ fn what_init_writes_is_ready_to_run() {
     env.git(["rm", "-rq", ".agents"]);
     let output = env.run(["init"]).expect_code(0);
     assert!(
-        output.stdout.contains("add that to .gitignore"),
+        output.stdout.contains("next: `doublecheck doctor`"),
         "{}",
         output.stdout
     );

@@ -223,6 +223,7 @@ impl ReviewPlan {
                 inspection.timeout = asked.checks.and_then(limit);
             }
         }
+        rules.apply_baseline(&mut planner.plan, request)?;
         warnings.append(&mut planner.plan.warnings);
         Ok(Some(Self {
             plan: planner.plan,
