@@ -6,8 +6,10 @@ pub mod anchor;
 mod check;
 mod choice;
 mod claude_id;
+pub mod code_lines;
 pub mod comparison;
 mod coverage;
+mod declared_tests;
 mod dimension;
 mod environment;
 mod finding;
@@ -32,6 +34,7 @@ pub mod shell;
 pub mod tail;
 pub mod text;
 mod usage;
+pub mod weakened;
 
 pub use agents::AgentKind;
 pub use check::{Check, Header};
