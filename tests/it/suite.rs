@@ -1,6 +1,7 @@
 //! `doublecheck test`: which commands it runs, and what it makes of them.
 
 mod processes;
+pub mod workspaces;
 
 use doublecheck_testbed::{TestEnv, Value, json, quote};
 

@@ -1,10 +1,11 @@
 //! The tests phase: what the log and the project's files prove about this very tree.
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::project::{EvidenceStamp, Project};
-use crate::suite;
+use crate::project::{EvidenceStamp, Project, TreeState};
+use crate::suite::{self, weakened};
 use doublecheck_core::types::gate::PhaseCheck;
 use doublecheck_core::types::tr;
 use doublecheck_core::workspace::files;
@@ -201,6 +202,36 @@ fn eval_report(project: &Project, path: &str) -> PhaseCheck {
         }
     };
     PhaseCheck::fault(true, id, label, summary, suggestion)
+}
+
+/// A red item if the change came to be green by skipping or deleting tests.
+pub fn weakened(project: &Project, tree_state: &TreeState) -> Result<Option<PhaseCheck>> {
+    if !weakened::is_possible(project, tree_state) {
+        return Ok(None);
+    }
+    let (Some(git), Some(base)) = (&project.target()?.git, project.base()?) else {
+        return Ok(None);
+    };
+    let began = || {
+        let time = git.ask(["log", "-1", "--format=%ct", &base])?;
+        Ok(Timestamp::from_second(time.unwrap_or_default().parse()?)?)
+    };
+    let before = |path: &str| project.content_at(&base, path);
+    let tests = weakened::find(project, &project.changed(tree_state)?, before, began)?;
+    let language = project.policy.language;
+    Ok((!tests.is_empty()).then(|| {
+        PhaseCheck::fault(
+            true,
+            "weakened-tests",
+            &tr!(language, "Skipped or deleted tests", "被跳过或删除的测试"),
+            weakened::describe(&tests, language),
+            tr!(
+                language,
+                "Restore them and fix the cause. If the user wants one gone, name it under Non-goals in the spec.",
+                "请恢复这些测试并修复根因。若用户确实不再需要某个测试，请在规格的 Non-goals 中写明其名称。"
+            ),
+        )
+    }))
 }
 
 pub fn drift(project: &Project) -> Option<PhaseCheck> {

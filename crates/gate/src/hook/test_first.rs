@@ -4,8 +4,9 @@ use anyhow::Result;
 
 use super::payload::Edit;
 use super::{Hook, words};
-use crate::project::{Action, MANIFESTS, Role};
+use crate::project::{Action, MANIFESTS, Role, paperwork};
 use crate::suite;
+use doublecheck_core::types::code_lines::Syntax;
 use doublecheck_core::workspace::policy::Intensity;
 use doublecheck_core::workspace::{self, files};
 
@@ -41,8 +42,8 @@ impl Hook<'_> {
         Ok(())
     }
 
-    /// The last prompt was vague, and no complete spec was set or changed since.
-    fn lacks_spec(&self) -> Result<bool> {
+    /// The last task was vague, and no complete spec was set or changed since.
+    pub(super) fn lacks_spec(&self) -> Result<bool> {
         let Some(then) = self
             .session()
             .and_then(|session| session.vague_with.as_ref())
@@ -60,9 +61,9 @@ impl Hook<'_> {
                 + text.matches("::test]").count()
                 + text.matches("::test(").count()
         };
+        let replaced = || files::read_text(&project.root.join(&edit.path), files::MAX_SOURCE_BYTES);
+        let keeps_code = |syntax| replaced().is_ok_and(|before| keeps_code(syntax, &before, edit));
         let adds_test = || {
-            let replaced =
-                || files::read_text(&project.root.join(&edit.path), files::MAX_SOURCE_BYTES);
             let before = if edit.whole {
                 replaced().unwrap_or_default()
             } else {
@@ -71,7 +72,29 @@ impl Hook<'_> {
             tests(&edit.added) > tests(&before)
         };
         Ok(project.role(&edit.path) == Role::Implementation
+            && !paperwork::is_in_its_folder(&edit.path)
+            && !Syntax::of(&edit.path).is_some_and(keeps_code)
             && !(edit.path.ends_with(".rs") && adds_test())
             && !workspace::is_ignored(&project.root, &edit.path, &project.env)?)
     }
+}
+
+/// Whether the edit changes only comments and docstrings.
+fn keeps_code(syntax: Syntax, before: &str, edit: &Edit) -> bool {
+    let before = before.replace("\r\n", "\n");
+    let after = match &*edit.removed {
+        _ if edit.whole => Some(edit.added.clone()),
+        // A patch that only adds lines does not say where.
+        "" => return !edit.added.is_empty() && syntax.lines(&edit.added).is_empty(),
+        removed if before.contains(removed) => Some(before.replace(removed, &edit.added)),
+        // Several places at once, a line for a line.
+        removed if removed.lines().count() == edit.added.lines().count() => {
+            let mut pairs = removed.lines().zip(edit.added.lines());
+            pairs.try_fold(before.clone(), |text, (old, new)| {
+                (!old.is_empty() && text.contains(old)).then(|| text.replace(old, new))
+            })
+        }
+        _ => None,
+    };
+    after.is_some_and(|after| after != before && syntax.lines(&before) == syntax.lines(&after))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Hook, Host};
 use crate::project::{LogEvent, TestRun};
-use crate::suite::{self, Recognised};
+use crate::suite::{self, Recognised, output};
 use doublecheck_core::types::redact::redact;
 
 impl Hook<'_> {
@@ -25,27 +25,35 @@ impl Hook<'_> {
     pub(super) fn after_shell(&mut self) -> Result<()> {
         let before = self.session().and_then(|session| session.testing.clone());
         let (command, project) = (self.payload.command()?, &mut self.project);
-        let Some(finished) = self.payload.finished(self.host) else {
-            return Ok(());
+        let (code, output) = match self.payload.finished(self.host) {
+            Some(finished) => (Some(finished.code), finished.output),
+            // codex gives the output alone.
+            None => match self.payload.tool_response.as_str() {
+                Some(output) => (None, output.to_owned()),
+                None => return Ok(()),
+            },
         };
         let directory = self.payload.directory();
         let is_at_root = || directory.canonicalize().is_ok_and(|it| it == project.root);
-        let green = match (
-            suite::recognise(project, command, &directory),
-            finished.code,
-        ) {
-            (None, _) | (_, 126 | 127) | (Some(Recognised::Part), 0) => return Ok(()),
+        let status = match (suite::recognise(project, command, &directory), code) {
+            (None, _) | (_, Some(126 | 127)) => return Ok(()),
             // claude's `cwd` follows the shell, so only before the call was it known where that began.
-            (_, 0) if before.is_none() && !is_at_root() => return Ok(()),
-            (_, code) => code == 0,
+            (Some(Recognised::Whole), Some(0)) if before.is_some() || is_at_root() => None,
+            (Some(Recognised::Masked), _) | (_, None) if output::shows_failure(&output) => {
+                Some("its output shows a failure".into())
+            }
+            (Some(Recognised::Masked), _) | (_, None | Some(0)) => return Ok(()),
+            (Some(Recognised::Part), _) if output::shows_no_run(&output) => return Ok(()),
+            (_, Some(code)) => Some(format!("exit {code}")),
         };
+        let green = status.is_none();
         let policy = &project.policy.test;
         let run = TestRun {
             green,
             command: redact(command),
-            status: (!green).then(|| format!("exit {}", finished.code)),
-            tail: suite::tail(&finished.output, policy),
-            coverage: suite::coverage::of(&finished.output, policy),
+            status,
+            tail: suite::tail(&output, policy),
+            coverage: suite::coverage::of(&output, policy),
         };
         let tree_state = project.tree_state()?;
         let tree = match &before {

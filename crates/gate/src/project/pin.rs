@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::{LogEvent, Pin, Project, detect};
+use super::{LogEvent, Pin, Project, detect, venv};
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::workspace::files;
 
@@ -10,11 +10,35 @@ const MAX_PIN_BYTES: u64 = 4 << 20;
 
 impl Project {
     /// Configured, or else what the project's files now suggest.
-    pub fn unpinned_commands(&self) -> Vec<String> {
+    fn unpinned_commands(&self) -> Vec<String> {
         match &self.policy.test.commands[..] {
-            [] => detect::commands(&self.root),
+            [] => detect::commands(self, &[]),
             configured => configured.to_vec(),
         }
+    }
+
+    /// Those of the pin, if there is one. A session that began with none may gain its first, and
+    /// detected ones follow the members of a workspace.
+    pub fn test_commands(&self) -> Vec<String> {
+        let commands = match self.pinned.as_ref().filter(|pin| !pin.commands.is_empty()) {
+            None => self.unpinned_commands(),
+            Some(pin)
+                if pin.test.commands.is_empty()
+                    && detect::has_same_runners(self, &pin.commands) =>
+            {
+                let now = detect::commands(self, &pin.commands);
+                if now.is_empty() {
+                    pin.commands.clone()
+                } else {
+                    now
+                }
+            }
+            Some(pin) => pin.commands.clone(),
+        };
+        let found = commands
+            .into_iter()
+            .map(|it| venv::with_pytest_found(self, it));
+        found.collect()
     }
 
     /// Pins things as they are, unless this session has its pin.
@@ -65,7 +89,7 @@ impl Project {
             pin = read()
                 .with_context(|| format!("cannot read the pinned settings `{}`", path.display()))?;
         }
-        let policy = &mut self.policy;
+        let policy = &self.policy;
         // A session that began with no tests may gain its first.
         let detected = pin.test.commands.is_empty() && !pin.commands.is_empty();
         let runs_script = pin.test_script.is_some()
@@ -84,7 +108,7 @@ impl Project {
             ),
             (
                 "the detected test commands",
-                detected && pin.commands != detect::commands(&self.root),
+                detected && !detect::has_same_runners(self, &pin.commands),
             ),
         ];
         if self.drift.is_empty() {
@@ -95,6 +119,7 @@ impl Project {
                     .map(|(name, _)| name.to_string()),
             );
         }
+        let policy = &mut self.policy;
         (policy.test, policy.gate, policy.hooks) =
             (pin.test.clone(), pin.gate.clone(), pin.hooks.clone());
         self.pinned = Some(pin);

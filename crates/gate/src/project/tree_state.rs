@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::Project;
+use super::{Project, paperwork};
 use doublecheck_core::types::hinted;
-use doublecheck_core::workspace::{Globs, STATE_DIR, Target, Tree, Unstaged, config};
+use doublecheck_core::workspace::{Globs, STATE_DIR, Target, Tree, Unstaged, config, files};
 
 /// What evidence is tied to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +47,7 @@ impl TreeState {
 pub enum Role {
     Test,
     Implementation,
+    /// Docs, licences, CI's and git's settings, and our own files.
     Other,
 }
 
@@ -83,10 +84,14 @@ impl Project {
         let top = path.split('/').next().unwrap_or(path);
         if matches!(top, ".agents" | ".git" | STATE_DIR) || path == config::FILE_NAME {
             Role::Other
-        } else if is_test_by_name(path) || !patterns.is_empty() && tests().matches(path) {
+        } else if !patterns.is_empty() && tests().matches(path) {
             Role::Test
-        } else if path.to_ascii_lowercase().ends_with(".md") || path == self.policy.gate.json_file()
-        {
+        } else if paperwork::is_in_its_folder(path) && paperwork::is_paperwork(path) {
+            // Such as `docs/specs/login.md`, whose name is a test's.
+            Role::Other
+        } else if is_test_by_name(path) {
+            Role::Test
+        } else if paperwork::is_paperwork(path) || path == self.policy.gate.json_file() {
             Role::Other
         } else {
             Role::Implementation
@@ -190,6 +195,17 @@ impl Project {
         let own = self.own_files();
         paths.retain(|path| !own.contains(path));
         Ok(paths)
+    }
+
+    /// What a file held in a commit; `None` if it was not there, or is too large.
+    pub fn content_at(&self, commit: &str, path: &str) -> Result<Option<Vec<u8>>> {
+        let Some(git) = &self.target()?.git else {
+            return Ok(None);
+        };
+        match git.ask(["rev-parse", "--verify", "-q", &format!("{commit}:./{path}")])? {
+            Some(id) => git.read_blob(&id, files::MAX_SOURCE_BYTES),
+            None => Ok(None),
+        }
     }
 
     /// How many implementation files the change has.

@@ -2,11 +2,14 @@
 //! They run on the host, as they would if the user typed them.
 
 pub mod coverage;
+pub mod output;
 mod pinned;
 mod program;
 mod recognise;
+mod runner;
 pub mod shell;
 mod syntax;
+pub mod weakened;
 
 use std::time::Duration;
 
@@ -44,12 +47,9 @@ pub enum TestResult {
     NoCommand,
 }
 
-/// Those of the pin, if there is one. A session that began with none may gain its first.
+/// The commands that make up a whole run. Each runs by itself, at the root.
 pub fn commands(project: &Project) -> Vec<String> {
-    match &project.pinned {
-        Some(pin) if !pin.commands.is_empty() => pin.commands.clone(),
-        _ => project.unpinned_commands(),
-    }
+    project.test_commands()
 }
 
 /// The end of a whole output, redacted and without colour.

@@ -3,7 +3,7 @@
 use super::syntax::{SimpleCommand, Word};
 
 /// Words that only start the program after them.
-const LAUNCHERS: [&[&str]; 17] = [
+const LAUNCHERS: [&[&str]; 23] = [
     &["env"],
     &["time"],
     &["nice"],
@@ -18,9 +18,30 @@ const LAUNCHERS: [&[&str]; 17] = [
     &["uv", "run"],
     &["poetry", "run"],
     &["bundle", "exec"],
-    &["python", "-m"],
-    &["python3", "-m"],
+    &["uvx"],
+    &["pipenv", "run"],
+    &["pdm", "run"],
+    &["hatch", "run"],
+    &["pixi", "run"],
+    &["pnpm", "dlx"],
+    &["coverage", "run"],
+    &["cross-env"],
     &["xvfb-run"],
+];
+
+/// A launcher's options whose value is the next word.
+const VALUED: [&str; 11] = [
+    "--with",
+    "--group",
+    "--extra",
+    "--python",
+    "--package",
+    "--project",
+    "--env-file",
+    "--from",
+    "--source",
+    "-p",
+    "-u",
 ];
 
 /// Whether it changes the directory.
@@ -45,7 +66,8 @@ pub fn program(words: &[Word]) -> Vec<&str> {
 
 /// The words after any assignments and launchers.
 pub fn launched(mut words: &[Word]) -> &[Word] {
-    let mut in_launcher = false;
+    // The `-p` of `time` and of `command` takes no value.
+    let (mut in_launcher, mut has_plain_flags) = (false, false);
     while let [first, rest @ ..] = words {
         let matches = |launcher: &&&[&str]| {
             let found = words.iter().map(|word| file_name(&word.text));
@@ -55,16 +77,35 @@ pub fn launched(mut words: &[Word]) -> &[Word] {
         let is_option = first
             .text
             .starts_with(|c: char| c == '-' || c.is_ascii_digit());
-        if is_assignment(&first.text) || in_launcher && is_option && first.text != "-v" {
+        if in_launcher && VALUED.contains(&&*first.text) && rest.len() > 1 && !has_plain_flags {
+            words = &rest[1..];
+        } else if let Some(module) = python_module(words) {
+            words = module;
+        } else if is_assignment(&first.text) || in_launcher && is_option && first.text != "-v" {
             words = rest;
         } else if let Some(launcher) = LAUNCHERS.iter().find(matches) {
             words = &words[launcher.len()..];
-            in_launcher = true;
+            (in_launcher, has_plain_flags) = (true, matches!(launcher, ["time" | "command"]));
         } else {
             break;
         }
     }
     words
+}
+
+/// The words after the `-m` of `python3.12 -W error -m pytest`.
+fn python_module(words: &[Word]) -> Option<&[Word]> {
+    let version = file_name(&words.first()?.text).strip_prefix("python")?;
+    let mut rest = &words[1..];
+    while version.chars().all(|c| c.is_ascii_digit() || c == '.') {
+        rest = match &*rest.first()?.text {
+            "-m" => return Some(&rest[1..]),
+            "-W" | "-X" => rest.get(2..)?,
+            flag if flag.starts_with('-') && flag != "-c" => &rest[1..],
+            _ => break,
+        };
+    }
+    None
 }
 
 fn is_assignment(word: &str) -> bool {

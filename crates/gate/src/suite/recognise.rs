@@ -1,10 +1,11 @@
-//! Tells whether an agent's shell command was a test run whose exit status is the command's own.
+//! Tells whether an agent's shell command was a test run, and what its exit status can prove.
 
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
 use super::program::{launched, moves, program};
+use super::runner::Runner;
 use super::syntax::{self, SimpleCommand, Then, Word};
 use super::{commands, pinned};
 use crate::project::Project;
@@ -16,14 +17,12 @@ pub enum Recognised {
     Whole,
     /// Any other test run. It can only be red.
     Part,
+    /// A test run whose status is lost, as in a pipe. It is red if its output says so.
+    Masked,
 }
-
-/// Test runners in any project.
-const RUNNERS: [&str; 4] = ["vitest", "jest", "mocha", "ctest"];
 
 /// `directory` is where the command started. Tests outside the project are not its tests.
 pub fn recognise(project: &Project, command: &str, directory: &Path) -> Option<Recognised> {
-    let commands = commands(project);
     let place = Place {
         root: &project.root,
         start: directory,
@@ -35,6 +34,11 @@ pub fn recognise(project: &Project, command: &str, directory: &Path) -> Option<R
             .filter(|it| text.contains(literal_start(it)));
         possible.any(|pattern| Regex::new(pattern).is_ok_and(|regex| regex.is_match(text)))
     };
+    // Most commands are no test run, and are spared the search for a workspace's members.
+    if let Some(pin) = project.pinned.as_ref().filter(|it| !it.commands.is_empty()) {
+        classify(command, &pin.commands, &place, is_custom)?;
+    }
+    let commands = commands(project);
     match classify(command, &commands, &place, is_custom)? {
         // The agent ran the script as it is now, and is held to what it was.
         Recognised::Whole if pinned::holds_any(project, &commands) => Some(Recognised::Part),
@@ -69,7 +73,11 @@ impl Place<'_> {
                 ([_, to], Then::And | Then::Next) if to.is_literal && to.text != "-" => {
                     let to = Path::new(&to.text);
                     let from = here.or_else(|| to.is_absolute().then(PathBuf::new));
-                    from.map(|from| from.join(to))
+                    // After the call, claude gives the folder that the `cd` led to.
+                    from.map(|from| match from.join(to) {
+                        there if !there.exists() && from.ends_with(to) => from,
+                        there => there,
+                    })
                 }
                 _ => None,
             };
@@ -89,7 +97,7 @@ fn classify(
         return Some(Recognised::Whole);
     }
     let steps = syntax::parse(command)?;
-    if steps.last()?.then != Then::End {
+    if !matches!(steps.last()?.then, Then::End | Then::Next) {
         return None;
     }
     // Steps leave redirections out, and what a command reads may be the very tests.
@@ -105,28 +113,47 @@ fn classify(
         return Some(Recognised::Whole);
     }
     let known: Vec<_> = known.iter().flatten().flat_map(|it| heads(it)).collect();
+    let runners: Vec<_> = known.iter().map(|head| Runner::of(head)).collect();
+    // Behind `make test` or a script there may be any runner.
+    let is_ours = |runner: Runner| {
+        runner == Runner::Anywhere
+            || runners.is_empty()
+            || runners.iter().any(|it| it.is_none_or(|it| it == runner))
+    };
     let is_test = |step: &SimpleCommand| {
         let words = program(&step.words);
         let as_written = |words: &[Word]| {
             let span = words.first().zip(words.last());
             span.is_some_and(|(first, last)| is_custom(&command[first.span.start..last.span.end]))
         };
-        is_runner(&words)
+        Runner::of(&words).is_some_and(is_ours)
             || known.iter().any(|head| words.starts_with(head))
             || as_written(&step.words)
             || words.len() < step.words.len() && as_written(launched(&step.words))
     };
+    let runs: Vec<_> = (0..steps.len())
+        .filter(|index| steps[*index].then != Then::Background && is_test(&steps[*index]))
+        .filter(|index| {
+            (place.after(&steps[..*index])).is_some_and(|it| it.starts_with(place.root))
+        })
+        .collect();
     // Only the closing `&&` chain has a say in the exit status.
-    let chain = (0..steps.len())
-        .rev()
-        .take_while(|index| matches!(steps[*index].then, Then::And | Then::End));
-    let is_sure_to_count =
-        |index: usize| index == 0 || !matches!(steps[index - 1].then, Then::Pipe | Then::Or);
-    chain
-        .filter(|index| is_sure_to_count(*index) && is_test(&steps[*index]))
-        .filter_map(|index| place.after(&steps[..index]))
-        .any(|here| here.starts_with(place.root))
-        .then_some(Recognised::Part)
+    let decides = |index: &usize| {
+        (steps[*index..].iter()).all(|step| matches!(step.then, Then::And | Then::End))
+            && (*index == 0 || !matches!(steps[index - 1].then, Then::Pipe | Then::Or))
+    };
+    if runs.iter().any(decides) {
+        return Some(Recognised::Part);
+    }
+    // As in `git stash; pytest; git stash pop`, which tests other files than those that are left.
+    let swaps_files = |step: &SimpleCommand| {
+        let words = program(&step.words);
+        matches!(
+            words[..],
+            ["git", "stash" | "checkout" | "switch" | "restore", ..]
+        )
+    };
+    (!steps[*runs.last()?..].iter().any(swaps_files)).then_some(Recognised::Masked)
 }
 
 /// The commands joined by `&&`, if that means the same as running them in turn.
@@ -155,22 +182,11 @@ fn heads(steps: &[SimpleCommand]) -> impl Iterator<Item = Vec<&str>> {
         .filter(|words| !matches!(words[..], [] | ["." | "source" | "export" | "set", ..]))
 }
 
-fn is_runner(words: &[&str]) -> bool {
-    match words {
-        ["node", rest @ ..] => {
-            let mut flags = rest.iter().take_while(|word| word.starts_with('-'));
-            flags.any(|flag| *flag == "--test")
-        }
-        ["pnpm" | "yarn", program, ..] | [program, ..] => RUNNERS.contains(program),
-        [] => false,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
-    use super::Recognised::{Part, Whole};
+    use super::Recognised::{Masked, Part, Whole};
     use super::*;
 
     /// In a project with the folder `web`, beside the folder `other`. `ROOT` is its path.
@@ -215,7 +231,7 @@ mod tests {
             "node --no-warnings --test",
             "A=1 just test",
         ];
-        let neither = [
+        let masked = [
             "npm test | tail",
             "npm test 2>&1 | tail && echo ok",
             "yes | npm test",
@@ -224,7 +240,11 @@ mod tests {
             "npm test || true",
             "true || npm test",
             "npm test && echo ok || echo bad",
+        ];
+        let neither = [
             "npm test &",
+            "git stash; npm test; git stash pop",
+            "pytest",
             "! npm test",
             "echo npm test",
             "echo 'a && npm test'",
@@ -242,6 +262,7 @@ mod tests {
         for (commands, want) in [
             (&whole[..], Some(Whole)),
             (&part, Some(Part)),
+            (&masked, Some(Masked)),
             (&neither, None),
         ] {
             for command in commands {
@@ -292,14 +313,15 @@ mod tests {
         }
 
         #[test]
-        fn a_run_whose_status_is_lost_never_counts(
+        fn a_run_whose_status_is_lost_is_never_judged_by_it(
             before in r"(cd \. && |echo a; |true && |ls\n){0,3}(A=1 )?",
             after in r"( -x| 2>&1| 'a b'| && true){0,3}",
             loss in r" ?(\||\|&|;|\|\||&|\n) ?(true|cat && true)",
         ) {
             let run = format!("{before}npm test{after}");
             prop_assert!(check(&["npm test"], "", &run).is_some());
-            prop_assert_eq!(check(&["npm test"], "", &format!("{run}{loss}")), None);
+            let lost = check(&["npm test"], "", &format!("{run}{loss}"));
+            prop_assert!(matches!(lost, None | Some(Masked)));
         }
     }
 }
