@@ -1,10 +1,12 @@
 //! `doublecheck hook`, fed the events that hosts send.
 
 mod lint;
+mod nagging;
 mod protocol;
 mod rules;
 mod shell;
 mod table;
+mod weakened;
 
 use std::fs::File;
 

@@ -52,6 +52,9 @@ pub fn recorded_phases(project: &Project, tree_state: &TreeState) -> Result<Vec<
         true => evidence::items(project, &tree_state.stamp),
         false => vec![disabled(language)],
     };
+    if gate.tests.enabled {
+        tests.extend(evidence::weakened(project, tree_state)?);
+    }
     // No setting may silence the report of a change to the settings.
     tests.extend(evidence::drift(project));
     Ok(vec![

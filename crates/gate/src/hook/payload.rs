@@ -40,7 +40,7 @@ pub struct Payload {
     #[serde(default)]
     pub tool_input: Value,
     #[serde(default)]
-    tool_response: Value,
+    pub tool_response: Value,
     /// claude's account of a tool that failed.
     #[serde(default)]
     error: Value,

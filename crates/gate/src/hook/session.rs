@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Hook, prompt};
+use super::Hook;
 use crate::project::{Action, LogEvent, ProjectStatus};
 
 impl Hook<'_> {
@@ -33,7 +33,7 @@ impl Hook<'_> {
         if prompt.trim_start().starts_with("<task-notification>") {
             return Ok(());
         }
-        let vague = prompt::is_vague(prompt, self.project.policy.hooks.vague_task_max_chars);
+        let vague = self.is_task_vague_after(prompt)?;
         let spec = self.project.spec_if_readable().map(|spec| spec.hash);
         self.project.record(None, LogEvent::Prompt { vague, spec })
     }

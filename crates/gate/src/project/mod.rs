@@ -5,12 +5,15 @@ mod backup;
 mod detect;
 mod event;
 mod log;
+mod members;
+pub mod paperwork;
 mod pin;
 mod spec;
 mod spec_file;
 mod state;
 mod status;
 mod tree_state;
+mod venv;
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Write};
