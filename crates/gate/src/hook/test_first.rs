@@ -71,10 +71,13 @@ impl Hook<'_> {
             };
             tests(&edit.added) > tests(&before)
         };
+        let is_spared = || {
+            paperwork::is_in_its_folder(&edit.path)
+                || Syntax::of(&edit.path).is_some_and(keeps_code)
+                || edit.path.ends_with(".rs") && adds_test()
+        };
         Ok(project.role(&edit.path) == Role::Implementation
-            && !paperwork::is_in_its_folder(&edit.path)
-            && !Syntax::of(&edit.path).is_some_and(keeps_code)
-            && !(edit.path.ends_with(".rs") && adds_test())
+            && !is_spared()
             && !workspace::is_ignored(&project.root, &edit.path, &project.env)?)
     }
 }
