@@ -3,6 +3,8 @@
 //! It compares content itself. `git diff` leaves out untracked files, and a change can blind it with
 //! one line in `.gitattributes`.
 
+mod earlier;
+
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 

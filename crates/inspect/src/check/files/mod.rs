@@ -2,6 +2,7 @@
 //! nothing of agents or verdicts.
 
 mod attributes;
+mod earlier;
 mod exclusion;
 pub mod listing;
 mod omitted;
@@ -14,6 +15,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 
+pub use self::earlier::Earlier;
 pub use self::exclusion::{Exclusions, FileRole, can_be_shown};
 pub use self::omitted::Omitted;
 pub use self::scope::{MANY_FILES, Named, Patterns, Scope, Scopes};
@@ -257,7 +259,7 @@ impl Subject {
     }
 }
 
-fn describe((base, change): (&Base, &Change)) -> BaseRecord {
+fn new_suppressions(change: &Change) -> Vec<Suppression> {
     let mut new_suppressions = Vec::new();
     for (path, file) in &change.0 {
         let (_, added) = suppression::split_by_age(&file.old_text, &file.new_text, &file.added);
@@ -269,10 +271,14 @@ fn describe((base, change): (&Base, &Change)) -> BaseRecord {
         };
         new_suppressions.extend(added.into_iter().map(record));
     }
+    new_suppressions
+}
+
+fn describe((base, change): (&Base, &Change)) -> BaseRecord {
     BaseRecord {
         reference: base.reference.clone(),
         commit: base.commit.clone(),
         changed_files: change.0.len(),
-        new_suppressions,
+        new_suppressions: new_suppressions(change),
     }
 }
