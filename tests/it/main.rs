@@ -98,6 +98,7 @@ mod soak_audit;
 mod soak_limits;
 mod spec;
 mod status;
+mod stop_checks;
 mod stored;
 mod suite;
 mod sweep;

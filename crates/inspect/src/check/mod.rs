@@ -23,6 +23,7 @@ mod run;
 mod run_plan;
 mod scope_filter;
 mod store;
+mod turn;
 
 pub use baseline_update::{BaselineUpdate, update_baseline};
 pub use dismissals::{DISMISSED_FILE, Dismissals};
@@ -47,6 +48,10 @@ pub use rules::{TrustedInputs, list_checks, own_checks};
 pub use run::RunInProgress;
 pub use run_plan::RunPlan;
 pub use store::{Database, is_committed, read_run, read_saved_jobs, runs_in, stream_file};
+pub use turn::{
+    Earlier, TURN_RUNS, TurnChange, TurnFinding, TurnGap, TurnLimits, TurnPlan, TurnResults,
+    loosened,
+};
 
 /// What an inspector leaves in scratch.
 pub const REPORT_FILE: &str = "report.md";

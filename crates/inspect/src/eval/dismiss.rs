@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::case::{self, CaseFile, CasePlace, MAX_CASE_BYTES};
-use crate::check::{self, CheckSource, Dismissals, Patterns, RunRequest};
+use crate::check::{self, CheckSource, Dismissals, Patterns, RunRequest, TURN_RUNS};
 use doublecheck_core::types::{CheckId, Finding, Run, hinted};
 use doublecheck_core::workspace::{Revision, STATE_DIR, Target, Tree, files};
 
@@ -34,7 +34,9 @@ pub fn dismiss(
     let runs = match run {
         // The search passes over a run that cannot be read, which for a named one is an error.
         Some(run) => check::read_run(run).map(|_| vec![run.into()])?,
-        None => check::runs_in(&target.root.join(STATE_DIR)),
+        None => [target.root.join(STATE_DIR), target.state_path(TURN_RUNS)?]
+            .map(|output| check::runs_in(&output))
+            .concat(),
     };
     ensure!(
         fingerprint.len() >= SHORTEST_PREFIX,
