@@ -1,13 +1,17 @@
 //! `doublecheck hook`.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 
+use super::jobs::with_events;
 use super::{ProjectArgs, gate, print, print_line};
 use doublecheck_core::types::{Environment, Exit, tr};
 use doublecheck_core::workspace::files;
 use doublecheck_gate::hook::{self, Host, MAX_PAYLOAD_BYTES, Payload};
 use doublecheck_gate::project::{LogEvent, Project};
+use doublecheck_inspect::check::{TurnPlan, TurnResults};
 
 /// Hosts read the usual 2 as "block".
 pub const FAILURE: u8 = 1;
@@ -57,8 +61,17 @@ fn answer(host: Host, env: &Environment) -> Result<Exit> {
         )?)
     };
     let payload = read().with_context(|| format!("cannot use the event that {host} sent"))?;
-    if let Some(json) = hook::handle(host, &payload, env, gate::review_for_hook)? {
+    if let Some(json) = hook::handle(host, &payload, env, gate::review_for_hook, run_checks)? {
         print(format!("{json}\n").as_bytes())?;
     }
     Ok(Exit::Success)
+}
+
+fn run_checks(turn: TurnPlan, env: &Environment) -> Result<TurnResults> {
+    let plan = &turn.run_plan.plan;
+    let (backend, settings) = (plan.backend.clone(), plan.settings.clone());
+    let silent = Arc::new(|_: &str, _| {});
+    with_events(backend, &settings, env, silent, async |runner| {
+        turn.run(runner).await
+    })
 }

@@ -9,6 +9,7 @@ use super::{print_line, skill, warn};
 use crate::init;
 use crate::init::hooks::{HookSetup, HookSetupStep};
 use doublecheck_core::types::{Environment, Exit, Hinted};
+use doublecheck_core::workspace::policy::HookPolicy;
 use doublecheck_core::workspace::{Target, config};
 use doublecheck_gate::hosts::{Host, HostFileResult, Program};
 use doublecheck_gate::project::Project;
@@ -55,7 +56,8 @@ fn write_starters(target: &Target) -> Result<()> {
 fn install_hooks(setup: &HookSetup) -> Result<()> {
     let running = std::env::current_exe().context("cannot tell where this program is")?;
     let program = Program::new(&running, setup.env);
-    setup.install(&program)?;
+    let policy = setup.install(&program)?;
+    print_line(&describe_checks(&policy.hooks))?;
     if !program.is_on_path {
         warn(&format!(
             "`doublecheck` is not on PATH, so the hooks fall back on `{}`; \
@@ -82,9 +84,28 @@ fn install_hooks(setup: &HookSetup) -> Result<()> {
     })
 }
 
+fn describe_checks(hooks: &HookPolicy) -> String {
+    if !hooks.checks {
+        return "checks: they do not run when the agent stops, because `hooks.checks` is false"
+            .into();
+    }
+    format!(
+        "checks: when the agent stops after changing files, a model inspects the change once for each \
+         check, on your account; a stop is cut off at ${:.2}, {} tokens or {} s; \
+         `checks = false` under `[hooks]` turns this off",
+        hooks.checks_budget_usd, hooks.checks_budget_tokens, hooks.checks_timeout_secs
+    )
+}
+
 fn print_step(step: HookSetupStep, is_removing: bool) -> Result<()> {
     match step {
-        HookSetupStep::Config { is_new } => list_written(&[(config::FILE_NAME.into(), is_new)]),
+        HookSetupStep::Config(HostFileResult::Updated) => print_line(&format!(
+            "updated {}: `hooks.checks` is on",
+            config::FILE_NAME
+        )),
+        HookSetupStep::Config(result) => {
+            list_written(&[(config::FILE_NAME.into(), result == HostFileResult::Created)])
+        }
         HookSetupStep::ConfigRemoved => print_line(&format!("removed {}", config::FILE_NAME)),
         HookSetupStep::HostFile { path, result } => {
             let path = path.display();

@@ -9,15 +9,15 @@ use clap::ValueEnum;
 use doublecheck_core::types::Environment;
 use doublecheck_core::workspace::Target;
 use doublecheck_core::workspace::policy::Policy;
-use doublecheck_gate::hosts::{Host, HostChange, HostFileResult, HostSettings, Program};
+use doublecheck_gate::hosts::{
+    ChecksSwitch, Host, HostChange, HostFileResult, HostSettings, Program,
+};
 use doublecheck_gate::skills::{self, Bundled, Owner, SkillFolder, SkillResult};
 
 /// One thing that was done. Each is told at once, since a later one may fail.
 pub enum HookSetupStep<'a> {
-    /// The project's config was written, or was there already.
-    Config {
-        is_new: bool,
-    },
+    /// The project's config was written, given `hooks.checks`, or left as it was.
+    Config(HostFileResult),
     ConfigRemoved,
     /// `path` is relative to the project if it lies in it.
     HostFile {
@@ -42,14 +42,18 @@ pub struct HookSetup<'a> {
 }
 
 impl HookSetup<'_> {
-    pub fn install(&self, program: &Program) -> Result<()> {
-        let policy = Policy::read(self.target)?;
+    /// Gives the settings that the hooks will follow.
+    pub fn install(&self, program: &Program) -> Result<Policy> {
+        // A config that is wrong is refused as it stands, with its own line numbers.
+        Policy::read(self.target)?;
+        let config = ChecksSwitch::read(self.target, super::HOOKS_STARTER)?;
+        let policy = Policy::parse(&config.text)?;
         let plan = |&host| self.settings(host)?.install(&policy, program);
         let changes = self.hosts.iter().map(plan).collect::<Result<_>>()?;
-        let is_new = super::write_hooks_starter(self.target)?;
-        (self.tell)(HookSetupStep::Config { is_new })?;
+        (self.tell)(HookSetupStep::Config(config.apply()?))?;
         self.apply(changes)?;
-        self.change_skills(|folder, skills, owners| folder.install(skills, owners, false))
+        self.change_skills(|folder, skills, owners| folder.install(skills, owners, false))?;
+        Ok(policy)
     }
 
     pub fn remove(&self) -> Result<()> {

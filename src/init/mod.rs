@@ -6,6 +6,7 @@ pub mod library;
 use anyhow::{Context, Result};
 
 use doublecheck_core::workspace::{Target, config, files};
+use doublecheck_gate::hosts::with_checks;
 
 const FIRST_CHECK: &str = "no-silent-fallbacks";
 /// It differs from plain `init`'s, so that `--remove` can tell that it came with the hooks.
@@ -24,19 +25,13 @@ pub fn write_starters(target: &Target) -> Result<Vec<(String, bool)>> {
     .concat())
 }
 
-/// Writes the config that comes with the hooks, unless there is one. Says whether it wrote.
-fn write_hooks_starter(target: &Target) -> Result<bool> {
-    files::write_new(
-        &target.root.join(config::FILE_NAME),
-        HOOKS_STARTER.as_bytes(),
-    )
-}
-
-/// Removes that config, unless it has been edited. Says whether it did.
+/// Removes the config that came with the hooks, unless it has been edited. Says whether it did.
 fn remove_hooks_starter(target: &Target) -> Result<bool> {
     let path = target.root.join(config::FILE_NAME);
-    let is_ours = files::read(&path, HOOKS_STARTER.len() as u64)
-        .is_ok_and(|bytes| bytes == HOOKS_STARTER.as_bytes());
+    // Earlier versions wrote it without `hooks.checks`.
+    let written = with_checks(HOOKS_STARTER)?;
+    let is_ours = files::read(&path, written.len() as u64)
+        .is_ok_and(|bytes| bytes == written.as_bytes() || bytes == HOOKS_STARTER.as_bytes());
     if is_ours {
         std::fs::remove_file(&path)
             .with_context(|| format!("cannot remove `{}`", path.display()))?;

@@ -48,6 +48,7 @@ fn a_fresh_project_gets_every_host_and_is_left_as_it_was() {
     wrote [ROOT]/home/.dsh/cordis.patch.yml
     .claude/skills: installed: brainstorming, delivery-proof, delivery-review, doublecheck, explore, grill-requirements, grilling, red-green-tdd
     .agents/skills: installed: brainstorming, delivery-proof, delivery-review, doublecheck, explore, grill-requirements, grilling, red-green-tdd
+    checks: when the agent stops after changing files, a model inspects the change once for each check, on your account; a stop is cut off at $1.00, 1000000 tokens or 300 s; `checks = false` under `[hooks]` turns this off
     claude: the hooks run from its next session in this folder
     codex: it skips hooks until you trust them, and again after they change: start `codex` here, trust the project, and approve them under `/hooks`
     dsh: from its next start, the plugin acts in every project that has a doublecheck.toml
@@ -168,9 +169,8 @@ fn timeouts_and_matchers_follow_the_config() {
                   [gate.review]\ntimeout_secs = 700\n[hooks]\nedit_tools = ['fs.put']\n";
     env.write("doublecheck.toml", config);
     init(&env, ALL);
-    assert_eq!(env.read("doublecheck.toml"), config);
     let codex = hooks(&env, CODEX);
-    assert_eq!(codex["Stop"][0]["hooks"][0]["timeout"], 3000);
+    assert_eq!(codex["Stop"][0]["hooks"][0]["timeout"], 3300);
     assert_eq!(
         codex["PreToolUse"][0]["matcher"],
         r"^(fs\.put|Bash|bash|pwsh)$"
@@ -179,7 +179,7 @@ fn timeouts_and_matchers_follow_the_config() {
     // Another project, with quicker tests, shares the plugin.
     env.write("doublecheck.toml", "[test]\ntimeout_secs = 1\n");
     init(&env, "dsh");
-    assert!(env.read(PATCH).contains(r#""timeoutSecs":3000"#));
+    assert!(env.read(PATCH).contains(r#""timeoutSecs":3300"#));
 }
 
 #[test]
@@ -276,4 +276,56 @@ fn dsh_home_is_honoured_and_plain_inits_config_stays() {
     assert!(env.home().join("my dsh/doublecheck.mjs").exists());
     remove(&env, "dsh");
     assert!(env.path("doublecheck.toml").exists());
+}
+
+#[test]
+fn the_checks_are_turned_on_and_the_rest_of_the_config_stays() {
+    const ON: &str = "checks = true # At each stop, a model checks what the turn changed.";
+    for (before, after) in [
+        ("", "[hooks]\nON\n"),
+        (
+            "version = 1 # Mine.",
+            "version = 1 # Mine.\n\n[hooks]\nON\n",
+        ),
+        (
+            "\u{feff}# See [hooks].\r\n[hooks] # Mine.\r\ntdd = false\r\n[test]\r\n",
+            "\u{feff}# See [hooks].\r\n[hooks] # Mine.\r\nON\r\ntdd = false\r\n[test]\r\n",
+        ),
+        ("# [hooks]\n# tdd = false\n", "[hooks]\nON\n# tdd = false\n"),
+        (
+            "# [hooks]\nverify = true\n",
+            "# [hooks]\nverify = true\n\n[hooks]\nON\n",
+        ),
+        (
+            "hooks.tdd = false # Mine.\r\n",
+            "hooks.tdd = false # Mine.\r\nhooks.checks = true\r\n",
+        ),
+        (
+            "hooks = {tdd = false} # Mine.\n",
+            "hooks = {tdd = false, checks = true } # Mine.\n",
+        ),
+    ] {
+        let env = installed();
+        env.write("doublecheck.toml", before);
+        let said = init(&env, "claude").stdout;
+        assert!(said.contains("`hooks.checks` is on") && said.contains("$1.00"));
+        assert_eq!(env.read("doublecheck.toml"), after.replace("ON", ON));
+        assert!(
+            init(&env, "claude")
+                .stdout
+                .contains("kept doublecheck.toml")
+        );
+    }
+}
+
+#[test]
+fn checks_that_were_turned_off_stay_off() {
+    let (env, config) = (installed(), "[hooks]\nchecks = false\n");
+    env.write("doublecheck.toml", config);
+    assert!(
+        init(&env, "claude")
+            .stdout
+            .contains("`hooks.checks` is false")
+    );
+    assert_eq!(env.read("doublecheck.toml"), config);
 }

@@ -1,13 +1,106 @@
 //! The project's checks, run at Stop on what the turn changed.
 
+mod words;
+
 use anyhow::Result;
 
-use super::Hook;
 use super::own_work::OwnWork;
-use crate::project::TreeState;
+use super::{Hook, Host};
+use crate::project::{Action, TreeState};
+use doublecheck_core::types::redact::redact;
+use doublecheck_core::types::{AgentKind, Environment, Hinted};
+use doublecheck_core::workspace::config::SettingsSource;
+use doublecheck_inspect::check::{
+    Earlier, TurnChange, TurnFinding, TurnLimits, TurnPlan, TurnResults, loosened,
+};
+
+/// Gives a plan a runner.
+pub type RunChecks = fn(TurnPlan, &Environment) -> Result<TurnResults>;
+
+const UNCHECKED: &str = "unchecked";
 
 impl Hook<'_> {
-    pub(super) fn run_checks(&mut self, _work: &OwnWork, _tree_state: &TreeState) -> Result<()> {
-        Ok(())
+    pub(super) fn run_checks(&mut self, work: &OwnWork, tree_state: &TreeState) -> Result<()> {
+        // An agent that is being sent back will stop again, with other code.
+        if !self.project.policy.hooks.checks || work.paths().is_empty() || self.answer.is_final() {
+            return Ok(());
+        }
+        self.tree = Some(tree_state.stamp.tree.clone());
+        match self.inspect(work) {
+            Ok(Some(results)) => self.hand_over(&results),
+            Ok(None) => Ok(()),
+            Err(error) => {
+                let language = self.project.policy.language;
+                let cause = Hinted::flatten(&error);
+                // claude keeps that token from its hooks.
+                let may_lack_token = self.host == Host::Claude && cause.contains(words::TOKEN);
+                let text = words::could_not_run(language, &cause, may_lack_token);
+                self.notify(UNCHECKED, text)
+            }
+        }
+    }
+
+    fn inspect(&mut self, work: &OwnWork) -> Result<Option<TurnResults>> {
+        let language = self.project.policy.language;
+        let read = |path: &String| Ok((path.clone(), work.before(&self.project, path)?));
+        let earlier = work.paths().iter().map(read).collect::<Result<Earlier>>()?;
+        let (target, env) = (self.project.target()?.clone(), self.project.env.clone());
+        let edited = loosened(&target, &earlier);
+        if !edited.is_empty() {
+            self.notify("check-edits", words::edited(language, &edited))?;
+        }
+
+        let user = SettingsSource::of_user(&env)?;
+        let mut limits = TurnLimits::of(&self.project.policy.hooks).confined_by(&user);
+        let host = match self.host {
+            Host::Claude => Some(AgentKind::Claude),
+            Host::Codex => Some(AgentKind::Codex),
+            Host::Dsh => None,
+        };
+        let change = TurnChange::read(&target, earlier, host, user, &env)?;
+        if !change.new_suppressions().is_empty() {
+            let text = words::suppressed(language, change.new_suppressions());
+            self.notify("suppressions", text)?;
+        }
+        // What failed on this very tree is not paid for again, and the verdicts that were given still count.
+        if self.was_told_of_this_tree(UNCHECKED) {
+            limits.tokens = 0;
+        }
+        let plan = change.plan(limits)?;
+        plan.map(|plan| (self.checks)(plan, &env)).transpose()
+    }
+
+    fn hand_over(&mut self, results: &TurnResults) -> Result<()> {
+        let (policy, root) = (&self.project.policy, &self.project.root);
+        let language = policy.language;
+        let run = results.directory.strip_prefix(root);
+        let run = run.unwrap_or(&results.directory).display().to_string();
+        if !results.gaps.is_empty() {
+            self.notify(UNCHECKED, words::unfinished(language, &results.gaps, &run))?;
+        }
+        let is_grave = |it: &&TurnFinding| it.finding.severity >= results.fail_on;
+        let (blocking, others): (Vec<_>, Vec<_>) = (results.findings.iter())
+            .filter(|it| it.is_own || is_grave(it))
+            .partition(|it| it.is_own && is_grave(it));
+        if !blocking.is_empty() {
+            self.send_back("checks", redact(&words::findings(language, &blocking)))?;
+        }
+        if others.is_empty() || self.answer.is_final() {
+            return Ok(());
+        }
+        let text = words::other_findings(language, &others, results.fail_on, &run);
+        self.notify("other-findings", text)
+    }
+
+    fn was_told_of_this_tree(&self, topic: &str) -> bool {
+        (self.session()).is_some_and(|session| session.told.get(topic) == Some(&self.tree))
+    }
+
+    /// Tells the user once for each tree, whatever `remind_once` says.
+    fn notify(&mut self, topic: &str, text: String) -> Result<()> {
+        match self.was_told_of_this_tree(topic) {
+            true => Ok(()),
+            false => self.insist(topic, Action::Notice, redact(&text)),
+        }
     }
 }

@@ -26,6 +26,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use self::answer::HookReply;
+pub use self::checks::RunChecks;
 pub use self::host::{Host, Tool};
 use self::payload::HookEvent;
 pub use self::payload::{MAX_PAYLOAD_BYTES, Payload};
@@ -41,6 +42,7 @@ struct Hook<'a> {
     host: Host,
     payload: &'a Payload,
     review: ReviewPhase,
+    checks: RunChecks,
     /// The tree's hash, once it is known.
     tree: Option<String>,
     answer: HookReply,
@@ -52,6 +54,7 @@ pub fn handle(
     payload: &Payload,
     env: &Environment,
     review: ReviewPhase,
+    checks: RunChecks,
 ) -> Result<Option<serde_json::Value>> {
     let session = text::one_line(&payload.session_id, 200);
     let mut answer = HookReply::default();
@@ -67,6 +70,7 @@ pub fn handle(
         host,
         payload,
         review,
+        checks,
         tree: None,
         answer,
     };

@@ -78,13 +78,17 @@ pub fn fallback_of(command: &str) -> Option<&str> {
     command.strip_prefix(&format!("\"$(command -v {PROGRAM} || printf %s "))
 }
 
-/// Longer than the slowest Stop: every test command to its timeout, and then the review.
+/// Longer than the slowest Stop: every test command to its timeout, the checks, and then the review.
 pub fn stop_timeout_secs(policy: &Policy) -> u64 {
     let commands = match policy.test.commands.len() {
         0 => MOST_DETECTED_COMMANDS,
         count => count,
     };
-    commands as u64 * policy.test.timeout_secs + policy.gate.review.timeout_secs + MARGIN_SECS
+    let checks = u64::from(policy.hooks.checks) * policy.hooks.checks_timeout_secs;
+    commands as u64 * policy.test.timeout_secs
+        + checks
+        + policy.gate.review.timeout_secs
+        + MARGIN_SECS
 }
 
 /// Each event that claude or codex is to send, with its tools, if any, and its timeout in seconds.

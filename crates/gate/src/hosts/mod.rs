@@ -1,6 +1,7 @@
 //! Puts `doublecheck hook` into the settings of the agents that people work with, and takes it out.
 //! Every byte that is not ours stays, and a file that cannot be understood is not touched.
 
+mod checks_switch;
 mod entry;
 mod file;
 mod handler;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+pub use self::checks_switch::{ChecksSwitch, with_checks};
 pub use self::entry::{HookEntry, Program, events, stop_timeout_secs};
 use self::file::{HostFile, Receipt, folder_of};
 pub use self::handler::{Handler, first_word};

@@ -24,7 +24,7 @@ use doublecheck_runtime::runner::Runner;
 use doublecheck_runtime::sandbox::{Secrets, View};
 
 /// What a reviewer's finding must be to send work back, and a check's unless `fail_on` says otherwise.
-const BLOCKS: Severity = Severity::High;
+pub(super) const BLOCKS: Severity = Severity::High;
 
 /// What the project's config asks of one phase's agents.
 #[derive(Clone)]
@@ -323,7 +323,7 @@ impl Reviewer {
 }
 
 /// A secret that was listed since the base is no less a secret.
-fn hide_as_of_now(
+pub(super) fn hide_as_of_now(
     target: &Target,
     settings: &mut Settings,
     warnings: &mut Vec<String>,

@@ -282,6 +282,21 @@ impl HookPolicy {
     fn check(&self) -> Result<()> {
         within("hooks.max_stop_retries", self.max_stop_retries, 0..=100)?;
         within(
+            "hooks.checks_timeout_secs",
+            self.checks_timeout_secs,
+            SECONDS,
+        )?;
+        within(
+            "hooks.checks_budget_usd",
+            self.checks_budget_usd,
+            0.0..=10_000.0,
+        )?;
+        within(
+            "hooks.checks_budget_tokens",
+            self.checks_budget_tokens,
+            1..=10_000_000_000,
+        )?;
+        within(
             "hooks.vague_task_max_chars",
             self.vague_task_max_chars,
             0..=100_000,

@@ -126,6 +126,11 @@ tables! {
         grill: bool = true,
         tdd: bool = true,
         adversary: bool = false,
+        /// It spends money, so an install that predates it does not have it on.
+        checks: bool = false,
+        checks_timeout_secs: u64 = 300,
+        checks_budget_usd: f64 = 1.0,
+        checks_budget_tokens: u64 = 1_000_000,
         lint: bool = true,
         done: bool = true,
         done_at_stop: bool = true,
