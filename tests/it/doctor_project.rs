@@ -99,8 +99,8 @@ fn a_skill_that_would_not_load_is_a_problem_and_a_stale_one_a_warning() {
 #[test]
 fn hooks_that_the_config_has_outgrown_are_stale_until_init() {
     let env = gated("claude,dsh");
-    env.write("doublecheck.toml", format!("{CONFIG}timeout_secs = 500\n"));
-    expect(&env, "claude hooks", "warning", "review may take 1400 s");
+    env.write("doublecheck.toml", format!("{CONFIG}timeout_secs = 700\n"));
+    expect(&env, "claude hooks", "warning", "review may take 1600 s");
     env.write("doublecheck.toml", format!("{CONFIG}timeout_secs = 5000\n"));
     for host in ["claude", "dsh"] {
         let (subject, fix) = (format!("{host} hooks"), format!("init --host {host}"));
