@@ -50,7 +50,7 @@ pub use run_plan::RunPlan;
 pub use store::{Database, is_committed, read_run, read_saved_jobs, runs_in, stream_file};
 pub use turn::{
     Earlier, TURN_RUNS, TurnChange, TurnFinding, TurnGap, TurnLimits, TurnPlan, TurnResults,
-    loosened,
+    TurnStandards,
 };
 
 /// What an inspector leaves in scratch.
