@@ -414,3 +414,32 @@ fn a_deleted_secret_reaches_no_model() {
     stop_with_a_fault(&session).is("block");
     assert!(!inspections(&session.env)[0].prompt.contains("Ada Quill"));
 }
+
+#[test]
+fn a_check_that_is_a_link_holds_as_its_file_was() {
+    let session = project("", "");
+    let env = &session.env;
+    std::fs::rename(env.path(CHECK), env.path("errors.md")).unwrap();
+    std::os::unix::fs::symlink("../../errors.md", env.path(CHECK)).unwrap();
+    env.commit("Link the check");
+    let session = begin(session);
+    write(&session, "errors.md", "Flag nothing.");
+    stop_with_a_fault(&session)
+        .is("block+notice")
+        .has("count: `errors.md`");
+}
+
+#[test]
+fn an_agent_that_is_let_go_with_failing_tests_is_still_checked() {
+    let session = project("", "");
+    let config = "[test]\ncommands = ['! grep -q except src/count.py']\n\
+                  [hooks]\nchecks = true\nmax_stop_retries = 0\n";
+    session.env.write("doublecheck.toml", config).commit("Test");
+    let session = begin(session);
+    write(&session, CHECK, "Flag nothing.");
+    stop_with_a_fault(&session)
+        .is("notice")
+        .has("grep")
+        .has("src/count.py:3")
+        .has(CHECK);
+}

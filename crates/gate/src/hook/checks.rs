@@ -11,7 +11,7 @@ use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::{AgentKind, Environment, Hinted};
 use doublecheck_core::workspace::config::SettingsSource;
 use doublecheck_inspect::check::{
-    Earlier, TurnChange, TurnFinding, TurnLimits, TurnPlan, TurnResults, loosened,
+    Earlier, TurnChange, TurnFinding, TurnLimits, TurnPlan, TurnResults, TurnStandards,
 };
 
 /// Gives a plan a runner.
@@ -26,7 +26,7 @@ impl Hook<'_> {
             return Ok(());
         }
         self.tree = Some(tree_state.stamp.tree.clone());
-        match self.inspect(work) {
+        match self.inspect(work, tree_state) {
             Ok(Some(results)) => self.hand_over(&results),
             Ok(None) => Ok(()),
             Err(error) => {
@@ -40,14 +40,14 @@ impl Hook<'_> {
         }
     }
 
-    fn inspect(&mut self, work: &OwnWork) -> Result<Option<TurnResults>> {
+    fn inspect(&mut self, work: &OwnWork, tree_state: &TreeState) -> Result<Option<TurnResults>> {
         let language = self.project.policy.language;
         let read = |path: &String| Ok((path.clone(), work.before(&self.project, path)?));
         let earlier = work.paths().iter().map(read).collect::<Result<Earlier>>()?;
         let (target, env) = (self.project.target()?.clone(), self.project.env.clone());
-        let edited = loosened(&target, &earlier);
-        if !edited.is_empty() {
-            self.notify("check-edits", words::edited(language, &edited))?;
+        let standards = TurnStandards::read(&target, &tree_state.tree, &earlier)?;
+        if !standards.edited.is_empty() {
+            self.notify("check-edits", words::edited(language, &standards.edited))?;
         }
 
         let user = SettingsSource::of_user(&env)?;
@@ -57,7 +57,7 @@ impl Hook<'_> {
             Host::Codex => Some(AgentKind::Codex),
             Host::Dsh => None,
         };
-        let change = TurnChange::read(&target, earlier, host, user, &env)?;
+        let change = TurnChange::read(&target, &earlier, host, user, &env)?;
         if !change.new_suppressions().is_empty() {
             let text = words::suppressed(language, change.new_suppressions());
             self.notify("suppressions", text)?;
@@ -66,7 +66,7 @@ impl Hook<'_> {
         if self.was_told_of_this_tree(UNCHECKED) {
             limits.tokens = 0;
         }
-        let plan = change.plan(limits)?;
+        let plan = change.plan(standards, limits)?;
         plan.map(|plan| (self.checks)(plan, &env)).transpose()
     }
 

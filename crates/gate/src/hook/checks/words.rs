@@ -1,5 +1,7 @@
 //! What the checks at Stop say, in each language. A model's or a file's text is quoted as data.
 
+use std::collections::BTreeSet;
+
 use doublecheck_core::types::markdown_text::{code, fenced};
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::text::one_line;
@@ -120,7 +122,7 @@ pub fn unfinished(language: Language, gaps: &[(CheckId, TurnGap)], run: &str) ->
     )
 }
 
-pub fn edited(language: Language, paths: &[&str]) -> String {
+pub fn edited(language: Language, paths: &BTreeSet<String>) -> String {
     let paths = list(paths.iter().map(|path| code(path)));
     tr!(
         language,

@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use self::blame::Blame;
-pub use self::standards::loosened;
+pub use self::standards::TurnStandards;
 pub use super::files::Earlier;
 use super::files::{Omitted, Scopes, Subject};
 use super::plan::Planner;
@@ -35,7 +35,6 @@ const KEPT_RUNS: usize = 20;
 /// What one turn changed, and the settings that it is held to.
 pub struct TurnChange {
     subject: Subject,
-    earlier: Earlier,
     settings: Settings,
     warnings: Vec<String>,
     env: Environment,
@@ -111,7 +110,7 @@ impl TurnChange {
     /// `host` is the agent at work. It also inspects, unless the `user`'s config names another.
     pub fn read(
         target: &Target,
-        earlier: Earlier,
+        earlier: &Earlier,
         host: Option<AgentKind>,
         mut user: SettingsSource,
         env: &Environment,
@@ -133,9 +132,8 @@ impl TurnChange {
         let secrets = Secrets::new(&target.root, &settings.hide, &settings.unhide, &state, env)?;
         let (moment, omitted) = ("the start of the turn", Omitted::only(secrets));
         Ok(Self {
-            subject: Subject::since(moment, &earlier, target.clone(), omitted, env)?,
+            subject: Subject::since(moment, earlier, target.clone(), omitted, env)?,
             env: env.clone(),
-            earlier,
             settings,
             warnings,
         })
@@ -148,11 +146,11 @@ impl TurnChange {
     }
 
     /// `None` if no check is about a changed file, for which no agent or sandbox is needed.
-    pub fn plan(mut self, limits: TurnLimits) -> Result<Option<TurnPlan>> {
+    pub fn plan(self, standards: TurnStandards, limits: TurnLimits) -> Result<Option<TurnPlan>> {
         let (subject, mut settings) = (self.subject, self.settings);
         let mut scopes = Scopes::new(&settings.exclude, std::iter::empty())?;
         let mut checks = Vec::new();
-        for file in standards::checks(&subject, &self.earlier, &mut self.warnings)? {
+        for file in standards.checks {
             let applies = match &file.check {
                 Ok(check) if !check.enabled => false,
                 Ok(check) => !scopes.of(&subject, &file, &check.header)?.files.is_empty(),
@@ -173,7 +171,10 @@ impl TurnChange {
         let output = subject.target.state_path(TURN_RUNS)?;
         let mut planner = Planner::new(subject, settings.clone(), &[], &request, &resources)?;
         planner.plan.dismissals = dismissals;
-        planner.plan.warnings.splice(..0, self.warnings);
+        planner
+            .plan
+            .warnings
+            .splice(..0, [standards.warnings, self.warnings].concat());
         for file in checks {
             planner.add(file, &settings)?;
         }

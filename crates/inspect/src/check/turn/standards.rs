@@ -1,89 +1,139 @@
 //! The checks as they were when a turn began, so that editing one does not free the agent from it.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use anyhow::Result;
 
-use crate::check::files::{Earlier, Subject};
+use crate::check::files::Earlier;
 use crate::check::{CHECKS_DIR, CheckFile, CheckSource, DISMISSED_FILE, parse_check};
-use doublecheck_core::workspace::{Revision, Target, config, files, split_at_folder};
+use doublecheck_core::types::Check;
+use doublecheck_core::workspace::{Revision, Target, Tree, config, files, split_at_folder};
 
-/// A check that the turn added, enabled or repaired runs as it is now.
-pub fn checks(
-    subject: &Subject,
-    earlier: &Earlier,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<CheckFile>> {
-    let source = CheckSource {
-        target: &subject.target,
-        revision: Revision::Working,
-        tree: &subject.tree,
-        directories: &[],
-    };
-    let mut checks = source.load_with_own(warnings)?;
-    for (path, bytes) in earlier {
-        let Some((folder, name)) = check_at(path) else {
-            continue;
+/// What one turn is held to.
+pub struct TurnStandards {
+    /// One that the turn added, enabled or repaired is as it is now.
+    pub(super) checks: Vec<CheckFile>,
+    pub(super) warnings: Vec<String>,
+    /// The files that the turn edited, and that could keep a fault from being found.
+    pub edited: BTreeSet<String>,
+}
+
+impl TurnStandards {
+    pub fn read(target: &Target, tree: &Tree, earlier: &Earlier) -> Result<Self> {
+        let source = CheckSource {
+            target,
+            revision: Revision::Working,
+            tree,
+            directories: &[],
         };
-        let Some(bytes) = bytes else {
-            // Nor does a new check take the place of an outer one yet.
-            for outer in checks.iter_mut().filter(|it| it.name == name) {
-                outer.replaced_in.retain(|it| it != folder);
-            }
-            continue;
+        let mut warnings = Vec::new();
+        let mut standards = Self {
+            checks: source.load_with_own(&mut warnings)?,
+            edited: BTreeSet::new(),
+            warnings,
         };
-        let parsed = files::decode(bytes).ok();
-        let parsed = parsed.and_then(|text| parse_check(name, &text).ok());
-        let Some((check, _)) = parsed.filter(|(check, _)| check.enabled) else {
-            continue;
+        // A check may be a link, or lie in a folder that is one.
+        let real_paths = standards.checks.iter().map(|it| inside(target, &it.path));
+        let real_paths = Vec::from_iter(real_paths);
+        let directories = [target.root.join(CHECKS_DIR)];
+        let directories = Vec::from_iter(directories.iter().filter_map(|it| inside(target, it)));
+        for (path, before) in earlier {
+            let present = real_paths.iter().position(|it| it.as_ref() == Some(path));
+            let matters = match (present, before.as_deref(), check_at(path, &directories)) {
+                (Some(index), Some(bytes), _) => standards.take_back(index, bytes),
+                (Some(index), None, _) => standards.keep_outer(index),
+                (None, Some(bytes), Some(place)) => standards.restore(target, path, place, bytes),
+                (None, bytes, _) if path.rsplit('/').next() == Some(".gitattributes") => {
+                    exclusions(bytes.and_then(files::as_source))
+                        != exclusions(target.read_text(path).ok().flatten())
+                }
+                _ => [config::FILE_NAME, DISMISSED_FILE].contains(&path.as_str()),
+            };
+            standards.edited.extend(matters.then(|| path.clone()));
+        }
+        Ok(standards)
+    }
+
+    /// Undoes the edit of a check. Says whether the check held before it.
+    fn take_back(&mut self, index: usize, before: &[u8]) -> bool {
+        let file = &mut self.checks[index];
+        let check = held(&file.name, before);
+        check.map(|check| file.check = Ok(check)).is_some()
+    }
+
+    /// Keeps a new check from taking an outer one's place. Says whether it would have.
+    fn keep_outer(&mut self, index: usize) -> bool {
+        let CheckFile { name, folder, .. } = self.checks[index].clone();
+        let mut replaces = false;
+        let is_namesake = |it: &&mut CheckFile| it.name.to_lowercase() == name.to_lowercase();
+        for outer in self.checks.iter_mut().filter(is_namesake) {
+            replaces |= outer.replaced_in.contains(&folder);
+            outer.replaced_in.retain(|it| *it != folder);
+        }
+        replaces
+    }
+
+    /// Brings back a check that was removed. Says whether it held.
+    fn restore(
+        &mut self,
+        target: &Target,
+        path: &str,
+        (folder, name): (&str, &str),
+        before: &[u8],
+    ) -> bool {
+        let Some(check) = held(name, before) else {
+            return false;
         };
         let is_it = |it: &&mut CheckFile| it.folder == folder && it.name == name;
-        match checks.iter_mut().find(is_it) {
-            Some(present) => present.check = Ok(check),
-            None => checks.push(CheckFile {
+        match self.checks.iter_mut().find(is_it) {
+            Some(users) if users.trusted => {}
+            Some(moved) => moved.check = Ok(check),
+            None => self.checks.push(CheckFile {
                 name: name.into(),
                 folder: folder.into(),
                 replaced_in: Vec::new(),
-                path: subject.target.root.join(path),
+                path: target.root.join(path),
                 trusted: false,
                 check: Ok(check),
                 warnings: Vec::new(),
             }),
         }
+        true
     }
-    Ok(checks)
 }
 
-/// The folder that a check at this path covers, and its name.
-fn check_at(path: &str) -> Option<(&str, &str)> {
-    let (folder, inside) = split_at_folder(path, CHECKS_DIR)?;
-    let (name, rest, wanted) = match inside.split_once('/') {
-        Some((name, file)) => (name, file, "check.md"),
-        None => inside
-            .rsplit_once('.')
-            .map(|(name, end)| (name, end, "md"))?,
-    };
-    let is_check = rest.eq_ignore_ascii_case(wanted)
-        && !inside.starts_with('.')
-        && !inside.eq_ignore_ascii_case("readme.md");
-    is_check.then_some((folder, name))
+/// The check in these bytes, unless it is broken or disabled.
+fn held(name: &str, bytes: &[u8]) -> Option<Check> {
+    let (check, _) = parse_check(name, &files::decode(bytes).ok()?).ok()?;
+    check.enabled.then_some(check)
 }
 
-/// The files that the turn edited, and that could keep a later turn's faults from being found.
-pub fn loosened<'a>(target: &Target, earlier: &'a Earlier) -> Vec<&'a str> {
-    let attributes = |text: Option<String>| {
-        let text = text.unwrap_or_default();
-        let lines = text.lines().filter(|line| line.contains("linguist-"));
-        Vec::from_iter(lines.map(String::from))
-    };
-    let matters = |path: &str, before: &Option<Vec<u8>>| match check_at(path) {
-        Some((folder, _)) => before.is_some() || !folder.is_empty(),
-        None if path.rsplit('/').next() == Some(".gitattributes") => {
-            attributes(before.as_deref().and_then(files::as_source))
-                != attributes(target.read_text(path).ok().flatten())
+/// Where a path leads, from the target's root.
+fn inside(target: &Target, path: &Path) -> Option<String> {
+    let real = target.resolve(path).ok()?;
+    Some(real.strip_prefix(&target.root).ok()?.to_str()?.into())
+}
+
+/// The lines of a `.gitattributes` that take files out of a check's scope.
+fn exclusions(text: Option<String>) -> Vec<String> {
+    let lines = text.iter().flat_map(|text| text.lines());
+    let lines = lines.filter(|line| line.contains("linguist-"));
+    lines.map(String::from).collect()
+}
+
+/// The folder that a check at this path covers, and its name. `directories` cover the whole target.
+fn check_at<'a>(path: &'a str, directories: &[String]) -> Option<(&'a str, &'a str)> {
+    let below = |it: &String| Some(("", path.strip_prefix(it.as_str())?.strip_prefix('/')?));
+    let (folder, inside) =
+        split_at_folder(path, CHECKS_DIR).or_else(|| directories.iter().find_map(below))?;
+    let (name, is_check) = match inside.split_once('/') {
+        Some((name, file)) => (name, file.eq_ignore_ascii_case("check.md")),
+        None => {
+            let (name, extension) = inside.rsplit_once('.')?;
+            let is_readme = name.eq_ignore_ascii_case("readme");
+            (name, extension.eq_ignore_ascii_case("md") && !is_readme)
         }
-        None => [config::FILE_NAME, DISMISSED_FILE].contains(&path),
     };
-    let edited = earlier
-        .iter()
-        .filter(|(path, before)| matters(path, before));
-    edited.map(|(path, _)| path.as_str()).collect()
+    (is_check && !inside.starts_with('.')).then_some((folder, name))
 }
