@@ -260,6 +260,8 @@ fn a_suppression_counts_only_if_it_is_older_than_the_turn() {
         .is("block+notice")
         .has("[errors] it is meant");
 
+    session.stop(true).is("block");
+    session.stop(true).is("notice").has("let go");
     session.env.commit("Accept it");
     session.prompt("Import os in src/count.py");
     write(&session, CODE, &format!("import os\n{suppressed}"));
