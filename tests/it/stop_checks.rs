@@ -445,3 +445,43 @@ fn an_agent_that_is_let_go_with_failing_tests_is_still_checked() {
         .has("src/count.py:3")
         .has(CHECK);
 }
+
+#[test]
+fn a_finding_in_the_baseline_sends_nobody_back_and_the_user_hears_of_its_edit() {
+    let session = begin(project("", ""));
+    stop_with_a_fault(&session).is("block");
+    work(&session, |env| {
+        env.run(["check"]).expect_code(0);
+        env.run(["baseline"]).expect_code(0);
+    });
+    session
+        .stop(true)
+        .is("notice")
+        .has(".agents/baseline.jsonl");
+}
+
+#[test]
+fn checks_from_checks_dirs_hold_too() {
+    let users = project("", "");
+    std::fs::remove_file(users.env.path(CHECK)).unwrap();
+    users
+        .env
+        .write("../home/mine/errors.md", STANDARD)
+        .write(USERS_CONFIG, "checks_dirs = ['~/mine']")
+        .commit("No check of its own");
+    stop_with_a_fault(&begin(users)).is("block");
+
+    let projects = project("checks_dirs = ['team']", "");
+    std::fs::remove_file(projects.env.path(CHECK)).unwrap();
+    projects
+        .env
+        .write("team/errors.md", STANDARD)
+        .commit("Move the check");
+    let session = begin(projects);
+    work(&session, |env| {
+        std::fs::remove_file(env.path("team/errors.md")).unwrap()
+    });
+    stop_with_a_fault(&session)
+        .is("block+notice")
+        .has("count: `team/errors.md`");
+}

@@ -45,7 +45,7 @@ impl Hook<'_> {
         let read = |path: &String| Ok((path.clone(), work.before(&self.project, path)?));
         let earlier = work.paths().iter().map(read).collect::<Result<Earlier>>()?;
         let (target, env) = (self.project.target()?.clone(), self.project.env.clone());
-        let standards = TurnStandards::read(&target, &tree_state.tree, &earlier)?;
+        let standards = TurnStandards::read(&target, &tree_state.tree, &earlier, &env)?;
         if !standards.edited.is_empty() {
             self.notify("check-edits", words::edited(language, &standards.edited))?;
         }

@@ -18,7 +18,10 @@ pub use super::files::Earlier;
 use super::files::{Omitted, Scopes, Subject};
 use super::plan::Planner;
 use super::review::{BLOCKS, hide_as_of_now};
-use super::{Dismissals, Resources, RunInProgress, RunPlan, RunRequest, Schedule, Survey, runs_in};
+use super::{
+    Dismissals, Resources, RunInProgress, RunPlan, RunRequest, Schedule, Survey, TrustedInputs,
+    runs_in,
+};
 use doublecheck_core::types::{
     AgentKind, Cause, CheckId, Environment, Finding, Severity, Stop, Suppression,
 };
@@ -167,8 +170,9 @@ impl TurnChange {
 
         let (request, resources) = (RunRequest::default(), Resources::new(&self.env));
         let agent = Planner::agent(&request, &settings, &resources)?;
-        let dismissals = Dismissals::read(&subject.target, Revision::Working)?;
-        let output = subject.target.state_path(TURN_RUNS)?;
+        let target = subject.target.clone();
+        let dismissals = Dismissals::read(&target, Revision::Working)?;
+        let output = target.state_path(TURN_RUNS)?;
         let mut planner = Planner::new(subject, settings.clone(), &[], &request, &resources)?;
         planner.plan.dismissals = dismissals;
         planner
@@ -178,7 +182,8 @@ impl TurnChange {
         for file in checks {
             planner.add(file, &settings)?;
         }
-        let plan = planner.plan;
+        let (mut plan, target) = (planner.plan, &target);
+        TrustedInputs { target, base: None }.apply_baseline(&mut plan, &request)?;
         let run_plan = RunPlan {
             plan,
             agent,

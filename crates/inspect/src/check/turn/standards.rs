@@ -6,8 +6,10 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::check::files::Earlier;
-use crate::check::{CHECKS_DIR, CheckFile, CheckSource, DISMISSED_FILE, parse_check};
-use doublecheck_core::types::Check;
+use crate::check::{
+    BASELINE_FILE, CHECKS_DIR, CheckFile, CheckSource, DISMISSED_FILE, parse_check,
+};
+use doublecheck_core::types::{Check, Environment};
 use doublecheck_core::workspace::{Revision, Target, Tree, config, files, split_at_folder};
 
 /// What one turn is held to.
@@ -20,12 +22,18 @@ pub struct TurnStandards {
 }
 
 impl TurnStandards {
-    pub fn read(target: &Target, tree: &Tree, earlier: &Earlier) -> Result<Self> {
+    pub fn read(
+        target: &Target,
+        tree: &Tree,
+        earlier: &Earlier,
+        env: &Environment,
+    ) -> Result<Self> {
         let source = CheckSource {
             target,
             revision: Revision::Working,
             tree,
             directories: &[],
+            user: Some(env),
         };
         let mut warnings = Vec::new();
         let mut standards = Self {
@@ -36,7 +44,8 @@ impl TurnStandards {
         // A check may be a link, or lie in a folder that is one.
         let real_paths = standards.checks.iter().map(|it| inside(target, &it.path));
         let real_paths = Vec::from_iter(real_paths);
-        let directories = [target.root.join(CHECKS_DIR)];
+        let mut directories = config::checks_dirs::of_target(target, Revision::Working)?;
+        directories.push(target.root.join(CHECKS_DIR));
         let directories = Vec::from_iter(directories.iter().filter_map(|it| inside(target, it)));
         for (path, before) in earlier {
             let present = real_paths.iter().position(|it| it.as_ref() == Some(path));
@@ -48,7 +57,7 @@ impl TurnStandards {
                     exclusions(bytes.and_then(files::as_source))
                         != exclusions(target.read_text(path).ok().flatten())
                 }
-                _ => [config::FILE_NAME, DISMISSED_FILE].contains(&path.as_str()),
+                _ => [config::FILE_NAME, DISMISSED_FILE, BASELINE_FILE].contains(&path.as_str()),
             };
             standards.edited.extend(matters.then(|| path.clone()));
         }
