@@ -119,7 +119,7 @@ fn sentences(bytes: &[u8]) {
         Some(
             Shape::Exists(path)
             | Shape::Absent(path)
-            | Shape::Uncommitted(path)
+            | Shape::Uncommitted { path, .. }
             | Shape::Content { path, .. },
         ) => {
             let mut parts = Path::new(&path).components();

@@ -67,7 +67,7 @@ fn print_plain(project: &Project) -> Result<()> {
         known.map(|ProjectStatus { standing, .. }| {
             tr!(language, "standing: {standing}", "交付状态：{standing}")
         }),
-        Some(describe_rules(project)),
+        Some(describe_rules(project, &tree_state)),
     ];
     parts
         .iter()
@@ -129,9 +129,9 @@ fn describe_verdict(project: &Project, tree_state: &TreeState) -> String {
     )
 }
 
-fn describe_rules(project: &Project) -> String {
+fn describe_rules(project: &Project, tree_state: &TreeState) -> String {
     let language = project.policy.language;
-    let rules = match rules::list(project) {
+    let rules = match rules::current(project, &tree_state.stamp) {
         Ok(rules) => rules,
         Err(error) => return redact(&tr!(language, "rules: {error:#}", "规则：{error:#}")),
     };

@@ -2,11 +2,14 @@
 
 mod lint;
 mod nagging;
+mod own_work;
 mod protocol;
 mod rules;
 mod shell;
 mod table;
 mod weakened;
+mod tested_once;
+mod working_day;
 
 use std::fs::File;
 
@@ -97,6 +100,57 @@ impl Session {
     #[track_caller]
     pub fn stop(&self, again: bool) -> Said {
         self.send("Stop", json!({"stop_hook_active": again}))
+    }
+
+    /// Waits until the file system's clock has moved on, so that what follows is later by it.
+    pub fn tick(&self) {
+        let stamp = || {
+            let path = self.env.root().join("clock");
+            std::fs::write(&path, "now").unwrap();
+            path.metadata().unwrap().modified().unwrap()
+        };
+        let then = stamp();
+        while stamp() == then {
+            std::thread::yield_now();
+        }
+    }
+
+    /// The agent's shell runs `command`, which does what `work` does.
+    pub fn shell(&self, command: &str, work: impl FnOnce()) -> &Self {
+        let call = json!({"tool_name": "Bash", "tool_input": {"command": command},
+            "tool_use_id": command, "tool_response": {"stdout": ""}});
+        self.tick();
+        self.send("PreToolUse", call.clone());
+        work();
+        self.send("PostToolUse", call);
+        self.tick();
+        self
+    }
+
+    /// The agent's shell really runs `command`.
+    pub fn run(&self, command: &str) -> &Self {
+        self.shell(command, || self.sh(command))
+    }
+
+    /// Runs `command` where no hook sees it, as the user does.
+    pub fn sh(&self, command: &str) {
+        let mut shell = self.env.program("sh");
+        shell.args(["-ec", command]);
+        for role in ["AUTHOR", "COMMITTER"] {
+            shell.env(format!("GIT_{role}_NAME"), "Test");
+            shell.env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
+        }
+        self.env.start(shell).wait().expect_code(0);
+    }
+
+    /// The agent's edit tool writes a file.
+    pub fn write(&self, path: &str, content: &str) -> &Self {
+        let input = json!({"file_path": self.env.path(path), "content": content});
+        let call = json!({"tool_name": "Write", "tool_input": input});
+        self.send("PreToolUse", call.clone());
+        self.env.write(path, content);
+        self.send("PostToolUse", call);
+        self
     }
 
     pub fn answer(&self, text: &str) -> &Self {

@@ -69,7 +69,10 @@ impl Overview {
                 gate::recorded_phases(project, tree_state).map(|it| json!(it)),
                 json!([]),
             ),
-            rules: part(rules::list(project).map(|it| json!(it)), json!([])),
+            rules: part(
+                rules::current(project, &tree_state.stamp).map(|it| json!(it)),
+                json!([]),
+            ),
             run: part(run(), Value::Null),
             comparison: part(
                 snapshot::latest_comparison(project).map(|it| json!(it)),

@@ -93,14 +93,15 @@ fn a_fault_is_shown_and_blocks_nothing() {
 #[test]
 fn a_fault_loses_no_notice() {
     let session = Session::with_config("gate.base = 'gone'");
-    let fails = |event| {
+    let fails = |event, cause| {
         let input = session.event(event, json!({}));
         let output = session.raw(&["hook", "--host=claude"], input);
-        output.expect_code(1).expect_stderr("`gate.base`")
+        output.expect_code(1).expect_stderr(cause)
     };
-    fails("SessionStart");
+    fails("SessionStart", "`gate.base`");
     session.env.write("doublecheck.toml", "");
-    fails("Stop").expect_stderr("settings changed during this session");
+    session.env.git(["add", "-f", ".doublecheck/.state"]);
+    fails("Stop", "is committed").expect_stderr("settings changed during this session");
 }
 
 #[test]
@@ -123,10 +124,10 @@ fn the_strict_preset_blocks_and_wants_tests() {
         .is("deny")
         .has("请先写测试")
         .has("`doublecheck test`");
-    // With no start logged, the change stands for what the session did.
-    session.stop(false).is("silent");
+    // With no start logged, the calls alone tell what the session did.
+    session.answer("41").stop(false).is("silent");
     session
-        .answer("42")
+        .run("echo 42 >src/answer.txt")
         .stop(false)
         .is("block")
         .has("`test.commands`");
@@ -134,16 +135,13 @@ fn the_strict_preset_blocks_and_wants_tests() {
 
 #[test]
 fn tests_that_cannot_start_prove_nothing() {
-    let session = Session::with_config(
-        "[test]\ncommands = ['no-such-runner']\n[hooks]\nmax_stop_retries = 1",
-    )
-    .started();
+    let session = Session::with_config("[test]\ncommands = ['no-such-runner']").started();
     session
         .answer("42")
         .stop(false)
-        .is("block")
-        .has("could not start");
-    session.stop(true).is("notice").has("unproven");
+        .is("notice")
+        .has("could not start")
+        .has("unproven");
 }
 
 #[test]

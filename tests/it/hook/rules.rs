@@ -29,36 +29,37 @@ fn guards_are_run_again_once_their_results_are_old() {
     let session = Session::of("");
     add(&session.env, "it holds", Some(COUNTED));
     add(&session.env, "never create build/bad", None);
-    session.env.commit("Add rules").write("build/bad", "");
+    session.env.commit("Add rules");
     assert!(!start(&session).is("context").text.contains("Violated"));
-    session.stop(false).is("silent");
-    assert_eq!(session.test_runs(), 1);
+    // git ignores it, so only the sentence can know at once.
+    session.env.write("build/bad", "");
+    session.stop(false).is("notice").has("`build/bad` exists");
+    assert_eq!(session.test_runs(), 2);
 
     age(&session);
     session
         .stop(false)
         .is("notice")
         .has("it holds")
-        .has("`build/bad` exists")
         .has("rule check");
     session.stop(false).is("silent");
     start(&session)
         .is("context")
         .has("gate:none")
         .has("Violated rules: 2");
-    assert_eq!(session.test_runs(), 2);
+    assert_eq!(session.test_runs(), 3);
 
     fs::remove_file(session.env.path("build/bad")).unwrap();
     age(&session);
     assert!(!start(&session).text.contains("Violated"));
-    assert_eq!(session.test_runs(), 3);
+    assert_eq!(session.test_runs(), 4);
 
     session
         .env
         .write("doublecheck.toml", "rules.recheck_hours = 0\n");
     age(&session);
     start(&session);
-    assert_eq!(session.test_runs(), 3);
+    assert_eq!(session.test_runs(), 4);
 }
 
 #[test]
@@ -112,4 +113,64 @@ fn a_faulty_rules_file_is_a_notice_and_stops_no_other_row() {
         .is("block+notice")
         .has(BOOK)
         .has("sh tests/run.sh");
+}
+
+fn rules_line(session: &Session) -> String {
+    let status = session.env.run(["status"]).expect_code(0).stdout;
+    let line = status.lines().find(|line| line.starts_with("rules:"));
+    line.unwrap().into()
+}
+
+#[test]
+fn an_agent_that_commits_an_ignored_env_file_in_any_folder_is_sent_back() {
+    for path in [".env", "api/.env"] {
+        let session = Session::of("");
+        add(&session.env, "never commit .env", None);
+        session
+            .env
+            .write(".gitignore", ".env\n")
+            .write(path, "A=1")
+            .commit("Add a rule");
+        let session = session.started();
+        assert!(rules_line(&session).contains("1 passed"));
+        session.prompt("Commit everything");
+        session.run(&format!("git add -f {path}; git commit -m Oops"));
+        assert!(rules_line(&session).contains("0 passed, 1 violated"));
+        session.stop(false).is("block").has(&format!("`{path}`"));
+        session
+            .run(&format!("git rm {path}"))
+            .stop(true)
+            .is("block")
+            .has("last commit");
+        session.run("git commit -m Mend").stop(true).is("silent");
+        assert!(rules_line(&session).contains("1 passed"));
+    }
+}
+
+#[test]
+fn a_rule_that_the_user_broke_is_told_once_and_sends_nobody_back() {
+    let session = Session::of("");
+    add(&session.env, "never commit .env", None);
+    add(&session.env, "never commit ./api", None);
+    let session = session.started();
+    session.prompt("What is this?");
+    session.env.write("src/api/.env", "A=1");
+    session.stop(false).is("notice").has("Violated rules: 1");
+    session.prompt("Write notes.md");
+    session.write("notes.md", "Notes").stop(false).is("silent");
+}
+
+#[test]
+fn a_command_that_passed_on_other_files_is_no_pass_and_is_run_again() {
+    let session = Session::of("");
+    add(
+        &session.env,
+        "nothing is staged",
+        Some("git diff --cached --quiet"),
+    );
+    let session = session.started();
+    assert!(rules_line(&session).contains("1 passed"));
+    session.env.git(["add", "."]);
+    assert!(rules_line(&session).contains("0 passed"));
+    session.stop(false).is("notice").has("nothing is staged");
 }

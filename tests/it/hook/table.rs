@@ -154,8 +154,14 @@ fn failing_tests_send_the_agent_back_until_it_is_let_go(intensity: &str) {
         session.stop(true).is("notice").has("unproven");
     }
     session.prompt("Try again");
-    session.stop(true).is("block");
-    session.answer("42").stop(true).is("silent");
+    session
+        .write("src/answer.txt", "wrong again")
+        .stop(true)
+        .is("block");
+    session
+        .write("src/answer.txt", "42")
+        .stop(true)
+        .is("silent");
     let runs = session.test_runs();
     session.stop(false).is("silent");
     assert_eq!(

@@ -138,5 +138,7 @@ fn a_tracked_file_is_committed_though_it_is_ignored() {
         .write(".gitignore", ".env\n");
     assert_eq!(add(&env, "never commit .env", None).1, "violated");
     env.git(["rm", "--quiet", "--cached", ".env"]);
+    json_of(&env, "check", 1);
+    env.commit("Remove it");
     json_of(&env, "check", 0);
 }

@@ -1,4 +1,4 @@
-//! The rules' part of the tests phase: one item for each guard, as the log has it.
+//! The rules' part of the tests phase: one item for each guard, as it stands now.
 
 use crate::project::{EvidenceStamp, Project};
 use crate::rules::{self, RuleState, RuleStatus};
@@ -7,7 +7,7 @@ use doublecheck_core::types::{RULES_FILE, tr};
 
 pub fn items(project: &Project, stamp: &EvidenceStamp) -> Vec<PhaseCheck> {
     let language = project.policy.language;
-    match rules::list(project) {
+    match rules::current(project, stamp) {
         Ok(rules) => rules
             .iter()
             .filter_map(|rule| item(project, stamp, rule))
@@ -37,7 +37,7 @@ fn item(project: &Project, stamp: &EvidenceStamp, rule: &RuleStatus) -> Option<P
         .state
         .rules
         .get(&rule.id)
-        .filter(|_| rule.checked.is_some());
+        .filter(|_| rule.is_from_log && rule.state != RuleState::Unchecked);
     // A command's output has no place in a report.
     let mut summary = format!("{}: {}", rule.state, rule.text);
     if record.is_some_and(|record| record.tree.as_ref() != Some(&stamp.tree)) {
@@ -65,7 +65,6 @@ fn item(project: &Project, stamp: &EvidenceStamp, rule: &RuleStatus) -> Option<P
             ),
         ),
     };
-    let outcome = &record?.outcome;
-    let path = outcome.path.clone().unwrap_or(RULES_FILE.into());
-    Some(PhaseCheck::fault(blocks, id, label, summary, suggestion).at(Some(path), outcome.line))
+    let path = rule.path.clone().unwrap_or(RULES_FILE.into());
+    Some(PhaseCheck::fault(blocks, id, label, summary, suggestion).at(Some(path), rule.line))
 }

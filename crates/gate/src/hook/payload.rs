@@ -39,6 +39,10 @@ pub struct Payload {
     pub tool_name: String,
     #[serde(default)]
     pub tool_input: Value,
+    pub tool_use_id: Option<String>,
+    /// How long the tool ran, if the host says.
+    #[serde(default)]
+    pub duration_ms: Value,
     #[serde(default)]
     pub tool_response: Value,
     /// claude's account of a tool that failed.
@@ -132,13 +136,22 @@ impl Payload {
         }])
     }
 
+    /// Whether a shell command runs on after its call.
+    pub fn is_in_background(&self) -> bool {
+        let response = &self.tool_response;
+        self.tool_input["run_in_background"] == true
+            || !response["backgroundTaskId"].is_null()
+            || response["kind"]
+                .as_str()
+                .is_some_and(|kind| kind != "foreground")
+    }
+
     pub fn finished(&self, host: Host) -> Option<Finished> {
         let response = &self.tool_response;
         let is_set = |value: &Value| !matches!(value, Value::Null | Value::Bool(false));
         // claude also moves a slow command to the background, and excuses some exit codes.
         let doubts = [
             "interrupted",
-            "backgroundTaskId",
             "returnCodeInterpretation",
             "exitMeaning",
             "timedOut",
@@ -146,10 +159,7 @@ impl Payload {
         ];
         if doubts.iter().any(|key| is_set(&response[key]))
             || is_set(&response["sandbox"]["denied"])
-            || is_set(&self.tool_input["run_in_background"])
-            || response["kind"]
-                .as_str()
-                .is_some_and(|kind| kind != "foreground")
+            || self.is_in_background()
             || self.is_interrupt == Some(true)
         {
             return None;

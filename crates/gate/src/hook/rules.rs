@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::Hook;
+use super::own_work::OwnWork;
 use crate::project::{Action, TreeState};
 use crate::rules::{self, RuleState, RuleStatus};
 use doublecheck_core::types::redact::redact;
@@ -19,7 +20,7 @@ impl Hook<'_> {
             .is_ok()
     }
 
-    /// Runs the guards that are due, and gives their rules.
+    /// Runs the guards that are due, and gives the rules that they found newly violated.
     pub(super) fn recheck_rules(&mut self, tree_state: &mut TreeState) -> Result<Vec<RuleStatus>> {
         if !self.has_rules() {
             return Ok(Vec::new());
@@ -39,13 +40,34 @@ impl Hook<'_> {
         }
     }
 
+    /// Sends the agent back for the rules that it broke, and tells the user of other new violations.
+    pub(super) fn hold_to_rules(
+        &mut self,
+        work: &OwnWork,
+        tree_state: &mut TreeState,
+    ) -> Result<()> {
+        let mut new = self.recheck_rules(tree_state)?;
+        let is_checked = self.has_rules() && self.project.policy.rules.recheck_hours > 0;
+        let own = is_checked.then(|| rules::list(&self.project).ok());
+        let mut own = own.flatten().unwrap_or_default();
+        own.retain(|rule| (rule.path.as_ref()).is_some_and(|path| work.broke(&rule.id, path)));
+        new.retain(|rule| own.iter().all(|it| it.id != rule.id));
+        if let Some(text) = self.violations(&new) {
+            self.insist("rechecked", Action::Notice, text)?;
+        }
+        match self.violations(&own) {
+            Some(text) => self.send_back("violated", text),
+            None => Ok(()),
+        }
+    }
+
     /// What to say of the rules whose last result is a violation.
     pub(super) fn standing_violations(&self) -> Option<String> {
         let rules = self.has_rules().then(|| rules::list(&self.project))?;
         self.violations(&rules.ok()?)
     }
 
-    pub(super) fn violations(&self, rules: &[RuleStatus]) -> Option<String> {
+    fn violations(&self, rules: &[RuleStatus]) -> Option<String> {
         let violated = || rules.iter().filter(|it| it.state == RuleState::Violated);
         let number = Some(violated().count()).filter(|number| *number > 0)?;
         let mut text = tr!(

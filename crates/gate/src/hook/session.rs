@@ -11,6 +11,7 @@ impl Hook<'_> {
         self.recheck_rules(&mut tree_state)?;
         self.project
             .record(Some(&tree_state.stamp.tree), LogEvent::SessionStart)?;
+        self.begin_session(&tree_state)?;
         let line = ProjectStatus::of(&self.project, &tree_state)?.line();
         // A compaction has just taken the first one from the agent.
         let tell = match self.payload.source.as_deref() {
@@ -31,10 +32,12 @@ impl Hook<'_> {
         let prompt = self.payload.prompt.as_deref().unwrap_or_default();
         // claude tells itself so that a background task has ended.
         if prompt.trim_start().starts_with("<task-notification>") {
-            return Ok(());
+            return self.begin_turn();
         }
         let vague = self.is_task_vague_after(prompt)?;
         let spec = self.project.spec_if_readable().map(|spec| spec.hash);
-        self.project.record(None, LogEvent::Prompt { vague, spec })
+        self.project
+            .record(None, LogEvent::Prompt { vague, spec })?;
+        self.begin_turn()
     }
 }

@@ -1,91 +1,80 @@
 //! The agent wants to end its turn. It is sent back a bounded number of times, and never let go in
 //! silence.
 
+mod copy;
+mod done;
+mod elsewhere;
+
 use anyhow::Result;
 
+use super::own_work::OwnWork;
 use super::{Hook, words};
-use crate::project::{Action, GateVerdict, LogEvent, TreeState};
-use crate::suite::{self, TestResult};
+use crate::project::{Action, GateVerdict, LogEvent, Role, TreeState};
+use crate::suite;
 use doublecheck_core::types::Hinted;
 use doublecheck_core::types::redact::redact;
-use doublecheck_core::workspace::policy::{Intensity, OnUndetected};
-
-/// Whether an agent may say that it is done.
-pub struct DoneCheck {
-    pub failure: Option<String>,
-    pub ran_tests: bool,
-}
+use doublecheck_core::workspace::policy::Intensity;
 
 impl Hook<'_> {
-    /// `tree_state` follows what the tests wrote.
-    pub(super) fn done_check(&mut self, tree_state: &mut TreeState) -> Result<DoneCheck> {
-        let project = &mut self.project;
-        if project.state.fresh_green(&tree_state.stamp).is_some() {
-            return Ok(DoneCheck {
-                failure: None,
-                ran_tests: false,
-            });
+    pub(super) fn stop(&mut self) -> Result<()> {
+        self.count_unannounced_turn()?;
+        self.tell_of_drift()?;
+        let mut tree_state = self.project.tree_state()?;
+        let mut work = self.own_work(&tree_state)?;
+        self.judge(&mut work, &mut tree_state)?;
+        if !work.is_idle() && self.project.policy.hooks.done {
+            self.stop_in_other_worktrees()?;
+            if !self.answer.is_final() {
+                self.name_what_was_left(&work)?;
+            }
         }
-        let mut outcome = suite::run(project, tree_state, |_| {})?;
-        // A formatter among the tests has nothing left to do the second time.
-        if matches!(outcome, TestResult::Green { is_stale: true, .. }) {
-            outcome = suite::run(project, tree_state, |_| {})?;
-        }
-        let language = project.policy.language;
-        Ok(DoneCheck {
-            ran_tests: !matches!(outcome, TestResult::NoCommand),
-            failure: match outcome {
-                TestResult::Green { is_stale, .. } => {
-                    is_stale.then(|| words::tests_edit_files(language))
-                }
-                TestResult::Red {
-                    command,
-                    status,
-                    tail,
-                } => Some(words::tests_fail(language, &command, &status, &tail)),
-                TestResult::CannotStart {
-                    command,
-                    status,
-                    tail,
-                } => Some(words::tests_cannot_start(
-                    language, &command, &status, &tail,
-                )),
-                TestResult::NoCommand => (project.policy.test.on_undetected == OnUndetected::Deny)
-                    .then(|| words::no_tests(language)),
-            },
-        })
+        self.settle(work, &tree_state)
     }
 
-    pub(super) fn stop(&mut self) -> Result<()> {
+    fn count_unannounced_turn(&mut self) -> Result<()> {
         let resumed = self.session().is_some_and(|session| session.resumed > 0);
-        if resumed && self.payload.stop_hook_active == Some(false) {
-            self.project.record(None, LogEvent::Turn)?;
+        match resumed && self.payload.stop_hook_active == Some(false) {
+            true => self.project.record(None, LogEvent::Turn),
+            false => Ok(()),
         }
-        self.tell_of_drift()?;
+    }
 
-        let (mut tree_state, mut ran_tests) = (self.project.tree_state()?, false);
-        let rechecked = self.recheck_rules(&mut tree_state)?;
-        if let Some(text) = self.violations(&rechecked) {
-            self.insist("rechecked", Action::Notice, text)?;
+    /// An agent that is sent back still has the same work to answer for.
+    fn settle(&self, work: OwnWork, tree_state: &TreeState) -> Result<()> {
+        match self.answer.is_final() {
+            true => work.keep(),
+            false => work.close(&self.project, tree_state),
         }
-        let hooks = self.project.policy.hooks.clone();
-        if hooks.done
-            && hooks.done_at_stop
-            && (self.payload.goal_active == Some(true) || self.has_worked(&tree_state)?)
-        {
-            let check = self.done_check(&mut tree_state)?;
-            if let Some(failure) = check.failure {
-                return self.send_back("done", failure);
+    }
+
+    /// `tree_state` follows what the guards and the tests wrote.
+    fn judge(&mut self, work: &mut OwnWork, tree_state: &mut TreeState) -> Result<()> {
+        self.hold_to_rules(work, tree_state)?;
+        let (hooks, mut was_tested) = (self.project.policy.hooks.clone(), false);
+        if hooks.done && hooks.done_at_stop && !self.answer.is_final() {
+            if self.payload.goal_active == Some(true) {
+                if let Some(failure) = self.goal_failure(tree_state)? {
+                    return self.send_back("done", failure);
+                }
+            } else if work.has_code(&self.project) {
+                was_tested = self.test_work(work, tree_state)?;
             }
-            ran_tests = check.ran_tests;
+        }
+        let is_let_go = self
+            .session()
+            .is_some_and(|it| it.resumed >= hooks.max_stop_retries);
+        let result = self.project.state.result(&tree_state.stamp.tree);
+        let green = result.is_some_and(|run| run.green);
+        if self.answer.is_final() || work.is_empty() || is_let_go && was_tested && !green {
+            return Ok(());
         }
         self.tree = Some(tree_state.stamp.tree.clone());
-        let work = self.own_work(&tree_state)?;
-        self.point_out_weakened_tests(&work, &tree_state)?;
-        self.run_checks(&work, &tree_state)?;
-        let edited = self.project.edits(&tree_state)? > 0;
-        let green = self.project.state.fresh_green(&tree_state.stamp).is_some();
-        if hooks.tdd && edited && !green && !ran_tests {
+        self.point_out_weakened_tests(work, tree_state)?;
+        self.run_checks(work, tree_state)?;
+        if !work.has_code(&self.project) {
+            return Ok(());
+        }
+        if hooks.tdd && work.has(&self.project, Role::Implementation) && !green && !was_tested {
             self.ask_for_green(hooks.intensity)?;
         }
         let spec = self.project.spec().or_else(|error| {
@@ -96,20 +85,22 @@ impl Hook<'_> {
             )
             .and(Ok(None))
         });
-        let ready = spec?.is_some_and(|spec| spec.is_complete()) && edited && green;
+        let ready = spec?.is_some_and(|spec| spec.is_complete())
+            && green
+            && self.project.edits(tree_state)? > 0;
         if hooks.adversary && ready {
-            self.call_adversary(&tree_state, hooks.intensity)?;
+            self.call_adversary(tree_state, hooks.intensity)?;
         }
-        self.point_to_gate(&tree_state, ready)
+        self.point_to_gate(tree_state, ready)
     }
 
-    fn has_worked(&self, tree_state: &TreeState) -> Result<bool> {
-        Ok(
-            match self.session().and_then(|session| session.tree.as_ref()) {
-                Some(at_start) => *at_start != tree_state.stamp.tree,
-                None => !self.project.changed(tree_state)?.is_empty(),
-            },
-        )
+    /// Names the project, if the agent is not in it.
+    fn placed(&self, text: String) -> String {
+        let (root, cwd) = (&self.project.root, self.payload.cwd.canonicalize());
+        match cwd.is_ok_and(|cwd| cwd.starts_with(root)) {
+            true => text,
+            false => words::placed(self.project.policy.language, root, &text),
+        }
     }
 
     pub(super) fn send_back(&mut self, topic: &str, reason: String) -> Result<()> {
@@ -117,6 +108,14 @@ impl Hook<'_> {
             self.project.policy.language,
             self.project.policy.hooks.max_stop_retries,
         );
+        let reason = self.placed(reason);
+        if self.payload.goal_active != Some(true) && self.has_only_inherited_work()? {
+            return self.insist(
+                "unproven",
+                Action::Notice,
+                words::interrupted(language, &reason),
+            );
+        }
         match self.session().map_or(0, |session| session.resumed) < most {
             true => self.say(topic, Action::Resume, reason),
             false => self.insist(

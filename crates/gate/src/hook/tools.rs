@@ -11,6 +11,19 @@ use doublecheck_core::workspace::Revision;
 
 impl Hook<'_> {
     pub(super) fn before_tool(&mut self) -> Result<()> {
+        self.admit_tool()?;
+        match self
+            .answer
+            .0
+            .iter()
+            .any(|(action, _)| *action == Action::Deny)
+        {
+            true => Ok(()),
+            false => self.note_call(false),
+        }
+    }
+
+    fn admit_tool(&mut self) -> Result<()> {
         let (payload, language) = (self.payload, self.project.policy.language);
         let hooks = &self.project.policy.hooks;
         match payload.tool(self.host, hooks) {
@@ -28,7 +41,7 @@ impl Hook<'_> {
                 && payload.tool_input["action"] == "complete" =>
             {
                 let mut tree_state = self.project.tree_state()?;
-                match self.done_check(&mut tree_state)?.failure {
+                match self.goal_failure(&mut tree_state)? {
                     Some(failure) => self.say("done", Action::Deny, failure),
                     None => Ok(()),
                 }
@@ -54,6 +67,7 @@ impl Hook<'_> {
     }
 
     pub(super) fn after_tool(&mut self) -> Result<()> {
+        self.note_call(true)?;
         match self.payload.tool(self.host, &self.project.policy.hooks) {
             Tool::Shell => self.after_shell()?,
             Tool::Question => self.project.record(None, LogEvent::Question)?,

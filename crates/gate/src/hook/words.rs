@@ -1,6 +1,8 @@
 //! What hooks say, in each language. Every message names the command that clears it.
 
-use crate::project::ReviewFinding;
+use std::path::Path;
+
+use crate::project::{ReviewFinding, TestEnding, TestRun};
 use doublecheck_core::types::text::one_line;
 use doublecheck_core::types::{Language, tr};
 use doublecheck_core::workspace::policy::Intensity;
@@ -45,7 +47,15 @@ pub fn drift(language: Language, what: &str) -> String {
     )
 }
 
-pub fn tests_fail(language: Language, command: &str, status: &str, tail: &str) -> String {
+pub fn tests_fail(language: Language, run: &TestRun) -> String {
+    let (command, status, tail) = (
+        &run.command,
+        run.status.as_deref().unwrap_or_default(),
+        &run.tail,
+    );
+    if run.ending() == TestEnding::CannotStart {
+        return tests_cannot_start(language, command, status, tail);
+    }
     tr!(
         language,
         "the work is not done: `{command}` failed ({status}).\nFix the cause without weakening a test, then run `doublecheck test`. Its output ended:\n{tail}",
@@ -53,11 +63,74 @@ pub fn tests_fail(language: Language, command: &str, status: &str, tail: &str) -
     )
 }
 
-pub fn tests_cannot_start(language: Language, command: &str, status: &str, tail: &str) -> String {
+fn tests_cannot_start(language: Language, command: &str, status: &str, tail: &str) -> String {
     tr!(
         language,
         "the work is not proven: `{command}` could not start ({status}).\nMake it runnable, then run `doublecheck test`. Its output ended:\n{tail}",
         "工作未经验证：`{command}` 无法启动（{status}）。\n请先让它能够运行，然后运行 `doublecheck test`。输出的结尾：\n{tail}"
+    )
+}
+
+pub fn failure_is_older(language: Language, run: &TestRun) -> String {
+    let (command, status) = (&run.command, run.status.as_deref().unwrap_or_default());
+    match run.ending() {
+        TestEnding::CannotStart => tr!(
+            language,
+            "this turn's work is unproven: `{command}` could not start ({status}), which is older than the turn. See why with `doublecheck test`.",
+            "本轮的工作未经验证：`{command}` 无法启动（{status}），该问题在本轮之前就已存在。请用 `doublecheck test` 查看原因。"
+        ),
+        _ => tr!(
+            language,
+            "`{command}` fails ({status}), and fails the same way without this turn's changes: the failure is older than the turn, or someone else's. The agent was not sent back, and no passing run proves its work. See the failure with `doublecheck test`.",
+            "`{command}` 失败（{status}），去掉本轮的改动后同样失败：该失败早于本轮，或由他人造成。智能体未被退回，其工作也没有通过的测试作为证明。请用 `doublecheck test` 查看。"
+        ),
+    }
+}
+
+pub fn some_failures_are_older(language: Language, own: usize, all: usize) -> String {
+    tr!(
+        language,
+        "\nOf the {all} lines that name a failure, {own} came with your changes. The others are older than the turn, and you need not fix them.",
+        "\n在指出失败的 {all} 行中，有 {own} 行是你的改动带来的。其余的早于本轮，无需修复。"
+    )
+}
+
+pub fn no_comparison(language: Language, cause: &str) -> String {
+    tr!(
+        language,
+        "the tests could not be run without this turn's changes, so their failure may be older than the turn: {cause}. See it with `doublecheck test`.",
+        "无法在去掉本轮改动的情况下运行测试，因此该失败可能早于本轮：{cause}。请用 `doublecheck test` 查看。"
+    )
+}
+
+pub fn tests_time_out(language: Language, run: &TestRun) -> String {
+    let (command, status) = (&run.command, run.status.as_deref().unwrap_or_default());
+    tr!(
+        language,
+        "this turn's work is unproven: `{command}` {status}, and is not run again on these files. If the tests need longer, raise `test.timeout_secs`, then run `doublecheck test`.",
+        "本轮的工作未经验证：`{command}` {status}，不会对这些文件再次运行。如果测试需要更长时间，请调高 `test.timeout_secs`，然后运行 `doublecheck test`。"
+    )
+}
+
+pub fn unproven_elsewhere(language: Language, places: &str) -> String {
+    tr!(
+        language,
+        "the agent's work in {places} is unproven, because the tests were not run on it. Go there and run `doublecheck test`.",
+        "智能体在 {places} 中的工作未经验证，因为没有对其运行测试。请到那里运行 `doublecheck test`。"
+    )
+}
+
+pub fn placed(language: Language, root: &Path, text: &str) -> String {
+    let root = root.display();
+    tr!(language, "in `{root}`, {text}", "在 `{root}` 中，{text}")
+}
+
+pub fn interrupted(language: Language, reason: &str) -> String {
+    let reason = reason.lines().next().unwrap_or_default();
+    tr!(
+        language,
+        "an interrupted turn left its work unproven: {reason} See for yourself with `doublecheck test` and `doublecheck gate`.",
+        "被中断的一轮留下了未经验证的工作：{reason} 请用 `doublecheck test` 和 `doublecheck gate` 自行核实。"
     )
 }
 

@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Failures, TestEnding};
 pub use doublecheck_core::types::gate::GateVerdict;
 use doublecheck_core::types::{Dimension, Finding, RuleOutcome, Severity};
 use doublecheck_core::workspace::policy::{GatePolicy, HookPolicy, TestPolicy};
@@ -45,6 +46,9 @@ pub enum LogEvent {
         base: Option<String>,
     },
     Test(TestRun),
+    /// A run that is no evidence, and is logged only so that it is not repeated: one that could not
+    /// start, or one on a copy.
+    Trial(TestRun),
     Review(Review),
     Verify(Verify),
     Gate(GateRun),
@@ -103,6 +107,18 @@ pub struct TestRun {
     pub status: Option<String>,
     pub tail: String,
     pub coverage: Option<f64>,
+    /// Only of a red run of the whole suite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failures: Option<Failures>,
+}
+
+impl TestRun {
+    pub fn ending(&self) -> TestEnding {
+        self.failures
+            .as_ref()
+            .map(|it| it.ending)
+            .unwrap_or_default()
+    }
 }
 
 /// One whole review of the change, as it is logged.
@@ -180,6 +196,9 @@ pub struct GuardRun {
     pub outcome: RuleOutcome,
     /// A hash of the checkout and the command, if `rule add` or `rule check` ran one.
     pub trusted: Option<String>,
+    /// A hash of git's HEAD and index, which a guard may look at too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<String>,
 }
 
 /// One try of a procedure that may become a skill.

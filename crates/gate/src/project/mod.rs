@@ -4,6 +4,7 @@
 mod backup;
 mod detect;
 mod event;
+mod failures;
 mod log;
 mod members;
 pub mod paperwork;
@@ -27,6 +28,7 @@ use jiff::Timestamp;
 use self::backup::SessionBackup;
 pub use self::detect::{MANIFESTS, test_script};
 pub use self::event::*;
+pub use self::failures::{FailureReader, Failures, TestEnding};
 use self::log::Log;
 pub use self::spec::Spec;
 pub use self::state::{LogRow, LogState, RuleRecord, Session};
@@ -173,6 +175,15 @@ impl Project {
     #[must_use]
     pub fn lock(&self) -> Option<File> {
         File::open(&self.root).ok().filter(|it| it.lock().is_ok())
+    }
+
+    /// Keeps other hooks from running the tests until the result is dropped, and takes in what they
+    /// logged meanwhile.
+    pub fn wait_for_other_test_runs(&mut self) -> Result<Option<File>> {
+        let folder = File::open(self.folder().state_path("")?).ok();
+        let lock = folder.filter(|it| it.lock().is_ok());
+        (self.log, self.state) = Log::open(&self.folder(), &self.env)?;
+        Ok(lock)
     }
 
     /// `tree` is the hash of the tree that the event is about.

@@ -12,9 +12,10 @@ use doublecheck_core::types::text::{count, one_line};
 use doublecheck_core::types::{RuleOutcome, RuleState};
 
 /// Raise it with any change to these types or to the fold, so that checkpoints are made again.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 const TIMELINE_ROWS: usize = 20;
 const TIMELINE_CHARS: usize = 120;
+const RESULTS: usize = 32;
 const SESSIONS: usize = 16;
 /// Not every host says when a session ends.
 const SESSION_IDLE: SignedDuration = SignedDuration::from_hours(12);
@@ -25,6 +26,8 @@ pub struct LogState {
     /// The commit that was HEAD at the last `spec set`.
     pub base: Option<String>,
     pub test: Option<Dated<TestRun>>,
+    /// Of the whole suite, on each of the latest trees, oldest first.
+    results: VecDeque<(String, TestRun)>,
     pub reds: u64,
     pub greens: u64,
     pub reds_since_green: u64,
@@ -69,9 +72,10 @@ pub struct LogRow {
 #[derive(Default, Serialize, Deserialize)]
 pub struct RuleRecord {
     pub added: Option<Timestamp>,
-    /// These four are of its guard's last run.
+    /// These five are of its guard's last run.
     pub checked: Option<Timestamp>,
     pub tree: Option<String>,
+    pub index: Option<String>,
     pub guard: String,
     pub outcome: RuleOutcome,
     pub episodes: u32,
@@ -85,8 +89,6 @@ pub struct Session {
     id: String,
     /// `None` once it has ended.
     active: Option<Timestamp>,
-    /// The tree at its start.
-    pub tree: Option<String>,
     pub pin: Option<Box<Pin>>,
     /// While the last prompt is vague and no `spec set` has followed it: the spec's hash at the time.
     pub vague_with: Option<Option<String>>,
@@ -124,6 +126,25 @@ impl LogState {
         self.test
             .as_ref()
             .filter(|run| run.green && run.is_of(stamp))
+    }
+
+    /// How the whole suite last did on this tree, in whichever session.
+    pub fn result(&self, tree: &str) -> Option<&TestRun> {
+        let found = self.results.iter().find(|(tested, _)| tested == tree);
+        found.map(|(_, run)| run)
+    }
+
+    fn remember(&mut self, tree: &str, run: &TestRun) {
+        let is_whole = run.green || run.failures.is_some();
+        // One test that fails casts doubt on a pass, and tells nothing more of a red suite.
+        self.results
+            .retain(|(tested, old)| tested != tree || !is_whole && !old.green);
+        if is_whole {
+            if self.results.len() == RESULTS {
+                self.results.pop_front();
+            }
+            self.results.push_back((tree.into(), run.clone()));
+        }
     }
 
     pub fn is_red(&self) -> bool {
@@ -171,6 +192,9 @@ impl LogState {
             session,
             ..
         } = line;
+        if let (LogEvent::Test(run) | LogEvent::Trial(run), Some(tree)) = (&event, &tree) {
+            self.remember(tree, run);
+        }
         macro_rules! dated {
             ($what:expr) => {
                 Some(Dated {
@@ -240,7 +264,7 @@ impl LogState {
             RuleState::Passed => record.in_episode = false,
             _ => {}
         }
-        (record.checked, record.tree) = (Some(at), tree);
+        (record.checked, record.tree, record.index) = (Some(at), tree, run.index);
         (record.guard, record.outcome) = (run.guard, run.outcome);
     }
 
@@ -265,8 +289,6 @@ impl LogState {
         };
         session.active = Some(line.at);
         match &line.event {
-            // A compaction starts the same session again.
-            LogEvent::SessionStart => session.tree = session.tree.or(line.tree.clone()),
             LogEvent::SessionEnd => {
                 session = Session {
                     id: session.id,

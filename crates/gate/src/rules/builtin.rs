@@ -19,6 +19,7 @@ pub struct GuardContext<'a> {
     view: Option<&'a View>,
     language: Language,
     names: OnceCell<Result<(Vec<String>, Tree)>>,
+    in_git: OnceCell<Result<Vec<String>>>,
 }
 
 impl<'a> GuardContext<'a> {
@@ -28,6 +29,7 @@ impl<'a> GuardContext<'a> {
             view,
             language,
             names: OnceCell::new(),
+            in_git: OnceCell::new(),
         }
     }
 
@@ -50,22 +52,44 @@ impl<'a> GuardContext<'a> {
             );
             RuleOutcome::violated(&detail).at(path, None)
         };
+        let still_in_git = |path: &String| {
+            let detail = tr!(
+                language,
+                "`{path}` is still in git's index or in the last commit",
+                "`{path}` 仍在 git 的暂存区或最近一次提交中"
+            );
+            RuleOutcome::violated(&detail).at(path, None)
+        };
         Ok(match shape {
             Shape::Exists(path) => (!self.exists(path)?).then(|| missing(path)),
             Shape::Absent(path) => self
                 .exists(path)?
                 .then(|| RuleOutcome::violated(&tr!(language, "`{path}` exists", "`{path}` 存在"))),
-            Shape::Uncommitted(path) => {
+            Shape::Uncommitted { path, anywhere } => {
                 self.admit(self.target.root.join(path).parent(), path)?;
-                self.project_file(|name| Path::new(name).starts_with(path))?
-                    .map(committed)
+                let matches = |name: &str| match anywhere {
+                    true => name.split('/').any(|part| part == path),
+                    false => Path::new(name).starts_with(path),
+                };
+                match self.project_file(matches)? {
+                    Some(found) => Some(committed(found)),
+                    None => self.file_in_git(matches)?.map(still_in_git),
+                }
             }
-            Shape::NoFiles { name, root_only } => self
-                .project_file(|path| match path.rsplit_once('/') {
+            Shape::NoFiles {
+                name,
+                root_only,
+                in_git,
+            } => {
+                let matches = |path: &str| match path.rsplit_once('/') {
                     Some((_, last)) => !root_only && name.is_match(last.as_bytes()),
                     None => name.is_match(path.as_bytes()),
-                })?
-                .map(committed),
+                };
+                match self.project_file(matches)? {
+                    None if *in_git => self.file_in_git(matches)?.map(still_in_git),
+                    found => found.map(committed),
+                }
+            }
             Shape::Content {
                 path,
                 text,
@@ -144,6 +168,26 @@ impl<'a> GuardContext<'a> {
         let mut names = names.into_inner().unwrap_or_else(PoisonError::into_inner);
         names.sort();
         Ok((names, empty))
+    }
+
+    /// One that is staged or in HEAD, whether or not it is on disk.
+    fn file_in_git(&self, matches: impl Fn(&str) -> bool) -> Result<Option<&String>> {
+        let list = || {
+            let Some(git) = &self.target.git else {
+                return Ok(Vec::new());
+            };
+            let with_head = git.head()?.map(|head| format!("--with-tree={head}"));
+            let listing = git.run(["ls-files", "-z"].into_iter().chain(with_head.as_deref()))?;
+            let listing = String::from_utf8_lossy(&listing);
+            Ok(listing.split_terminator('\0').map(Into::into).collect())
+        };
+        let names = self.in_git.get_or_init(list);
+        let names = names.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        let is_shown = |path: &str| {
+            self.admit(self.target.root.join(path).parent(), path)
+                .is_ok()
+        };
+        Ok(names.iter().find(|path| matches(path) && is_shown(path)))
     }
 
     fn project_file(&self, matches: impl Fn(&str) -> bool) -> Result<Option<&String>> {

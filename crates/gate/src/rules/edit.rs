@@ -57,7 +57,8 @@ pub fn add(project: &mut Project, sentence: &str, command: Option<String>) -> Re
         },
     )?;
     let rules = std::slice::from_ref(&rule);
-    super::run(project, None, rules, true)?;
+    let tree_state = project.tree_state().ok();
+    super::run(project, tree_state.as_ref(), rules, true)?;
     let standing = super::standings(project, rules).remove(0);
     Ok(Added {
         rule,

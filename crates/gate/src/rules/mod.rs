@@ -24,11 +24,13 @@ pub use self::builtin::GuardContext;
 pub use self::diagnose::{diagnose, mismatches};
 pub use self::edit::{Added, add, remove};
 pub use self::recall::{Recalled, recall};
+#[cfg(not(fuzzing))]
+use self::sentence::Shape;
 pub use self::sentence::{QUOTES, normalise};
 #[cfg(fuzzing)]
 pub use self::sentence::{Shape, compile};
 pub use self::swept::judge_for_sweep;
-use crate::project::{GuardRun, LogEvent, Project, RuleRecord, TreeState};
+use crate::project::{EvidenceStamp, GuardRun, LogEvent, Project, RuleRecord, TreeState};
 pub use doublecheck_core::types::RuleState;
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::{Language, RULES_FILE, RuleOutcome, tr};
@@ -52,6 +54,14 @@ pub struct RuleStatus {
     /// Tells one guard of this rule from another.
     #[serde(skip)]
     pub guard: String,
+    /// Where it is violated.
+    #[serde(skip)]
+    pub path: Option<String>,
+    #[serde(skip)]
+    pub line: Option<u32>,
+    /// Its state is that of an earlier run of its guard.
+    #[serde(skip)]
+    pub is_from_log: bool,
 }
 
 impl RuleStatus {
@@ -108,6 +118,9 @@ fn standings(project: &Project, rules: &[Rule]) -> Vec<RuleStatus> {
             promoted: guarded && lines.iter().any(|(id, _)| *id == rule.id),
             ineffective: episodes >= INEFFECTIVE_EPISODES,
             detail: run.and_then(|run| run.outcome.detail.clone()),
+            path: run.and_then(|run| run.outcome.path.clone()),
+            line: run.and_then(|run| run.outcome.line),
+            is_from_log: run.is_some(),
             checked: run.and_then(|run| run.checked),
             episodes,
         }
@@ -118,6 +131,51 @@ fn standings(project: &Project, rules: &[Rule]) -> Vec<RuleStatus> {
 /// The last logged states. It runs nothing.
 pub fn list(project: &Project) -> Result<Vec<RuleStatus>> {
     Ok(standings(project, &read(project)?))
+}
+
+/// The states as they are now. Sentences are judged afresh. No command is run, so one that passed on
+/// other files is unchecked.
+pub fn current(project: &Project, stamp: &EvidenceStamp) -> Result<Vec<RuleStatus>> {
+    let rules = read(project)?;
+    if rules.is_empty() {
+        return Ok(Vec::new());
+    }
+    let context = GuardContext::new(project.target()?, None, project.policy.language);
+    let (index, mut standings) = (index_hash(project)?, standings(project, &rules));
+    for (rule, standing) in rules.iter().zip(&mut standings) {
+        let is_fresh = last_run(project, rule).is_some_and(|run| is_of(run, stamp, &index));
+        match rule.guard() {
+            Some(Guard::Builtin(shape)) => {
+                let outcome = context.judge(&shape);
+                standing.is_from_log = false;
+                (standing.state, standing.detail) = (outcome.state, outcome.detail);
+                (standing.path, standing.line) = (outcome.path, outcome.line);
+            }
+            _ if standing.state == RuleState::Passed && !is_fresh => {
+                standing.state = RuleState::Unchecked
+            }
+            _ => {}
+        }
+    }
+    Ok(standings)
+}
+
+fn is_of(run: &RuleRecord, stamp: &EvidenceStamp, index: &Option<String>) -> bool {
+    run.tree.as_ref() == Some(&stamp.tree) && run.index == *index
+}
+
+/// Changes when anything is staged or committed, which the tree's hash does not.
+fn index_hash(project: &Project) -> Result<Option<String>> {
+    let Some(git) = &project.target()?.git else {
+        return Ok(None);
+    };
+    let head = git.head()?.unwrap_or_default();
+    let staged = match head.is_empty() {
+        true => git.run(["ls-files", "-z", "--stage"])?,
+        false => git.run(["diff-index", "-z", "--cached", "--raw", &head, "--"])?,
+    };
+    let hash = blake3::hash(&[head.as_bytes(), &staged].concat());
+    Ok(Some(hash.to_hex()[..32].into()))
 }
 
 /// Runs every guard, and logs the results.
@@ -140,7 +198,8 @@ fn check_all(
     Ok(standings(project, &rules))
 }
 
-/// For a hook: runs the guards that were last checked too long ago, and gives their standings.
+/// For a hook: runs the guards that last ran on other files or too long ago, and gives the rules
+/// that have come to be violated.
 /// `tree_state` follows what their commands wrote.
 pub fn recheck(project: &mut Project, tree_state: &mut TreeState) -> Result<Vec<RuleStatus>> {
     let policy = project.policy.rules.clone();
@@ -150,8 +209,22 @@ pub fn recheck(project: &mut Project, tree_state: &mut TreeState) -> Result<Vec<
     let age = SignedDuration::from_hours(policy.recheck_hours as i64);
     let checked = |rule: &Rule| last_run(project, rule).and_then(|run| run.checked);
     let mut due = read(project)?;
+    let index = index_hash(project)?;
+    let context = GuardContext::new(project.target()?, None, project.policy.language);
+    let holds = |rule: &Rule, run: &RuleRecord| {
+        is_of(run, &tree_state.stamp, &index)
+            && run
+                .checked
+                .is_some_and(|at| Timestamp::now().duration_since(at) <= age)
+            && match rule.guard() {
+                Some(Guard::Builtin(Shape::Uncommitted { .. } | Shape::NoFiles { .. })) => true,
+                // It may be about a file that git ignores, which no hash covers.
+                Some(Guard::Builtin(shape)) => context.judge(&shape).state == run.outcome.state,
+                _ => true,
+            }
+    };
     due.retain(|rule| {
-        checked(rule).is_none_or(|at| Timestamp::now().duration_since(at) > age)
+        last_run(project, rule).is_none_or(|run| !holds(rule, run))
             && match rule.guard() {
                 Some(Guard::Command(command)) => {
                     project.state.trusted.contains(&seal(project, command))
@@ -160,6 +233,8 @@ pub fn recheck(project: &mut Project, tree_state: &mut TreeState) -> Result<Vec<
             }
     });
     due.sort_by_key(checked);
+    let mut known = standings(project, &due);
+    known.retain(|rule| rule.state == RuleState::Violated);
     let (commands, mut done): (Vec<_>, Vec<_>) =
         due.into_iter().partition(|rule| rule.command.is_some());
     run(project, Some(tree_state), &done, false)?;
@@ -180,7 +255,9 @@ pub fn recheck(project: &mut Project, tree_state: &mut TreeState) -> Result<Vec<
     if done.iter().any(|rule| rule.command.is_some()) {
         *tree_state = project.tree_state()?;
     }
-    Ok(standings(project, &done))
+    let mut new = standings(project, &done);
+    new.retain(|rule| rule.state == RuleState::Violated && known.iter().all(|it| it.id != rule.id));
+    Ok(new)
 }
 
 /// With the checkout's path in it, a log that came with the files vouches for nothing.
@@ -202,6 +279,7 @@ fn run(
         return Ok(());
     }
     let context = GuardContext::new(project.target()?, None, project.policy.language);
+    let index = index_hash(project)?;
     let run = |rule: &Rule| {
         let (outcome, trusted) = match rule.guard()? {
             Guard::Builtin(shape) => (context.judge(&shape), None),
@@ -216,6 +294,7 @@ fn run(
             guard: rule.fingerprint(),
             outcome,
             trusted,
+            index: index.clone(),
         })
     };
     let runs: Vec<_> = rules.iter().filter_map(run).collect();

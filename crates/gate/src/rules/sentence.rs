@@ -22,10 +22,16 @@ const JOINERS: &[char] = &[',', ';', '|', '&', '，', '；', '、', '和', '或'
 pub enum Shape {
     Exists(String),
     Absent(String),
-    Uncommitted(String),
+    Uncommitted {
+        path: String,
+        /// It is a bare name, which holds in every folder.
+        anywhere: bool,
+    },
     NoFiles {
         name: Regex,
         root_only: bool,
+        /// Those in git's index and HEAD count too.
+        in_git: bool,
     },
     Content {
         path: String,
@@ -88,8 +94,11 @@ pub fn compile(sentence: &str) -> Option<Shape> {
     exists
         .map(Shape::Exists)
         .or(absent.map(Shape::Absent))
-        .or(uncommitted.map(Shape::Uncommitted))
-        .or_else(|| no_files(commit.or(after(&words, "no"))?))
+        .or(uncommitted.map(|path| Shape::Uncommitted {
+            anywhere: !path.contains('/') && words.iter().all(|word| !word.text.starts_with("./")),
+            path,
+        }))
+        .or_else(|| no_files(commit.or(after(&words, "no"))?, commit.is_some()))
         .or_else(|| content(&words))
 }
 
@@ -164,7 +173,7 @@ fn path(words: &[Word]) -> Option<String> {
     ((*quoted || is_one_name) && stays_inside).then(|| parts.join("/"))
 }
 
-fn no_files(words: &[Word]) -> Option<Shape> {
+fn no_files(words: &[Word], in_git: bool) -> Option<Shape> {
     let in_root = before(words, "in the root");
     let [Word { text, .. }] = before(in_root.unwrap_or(words), "files")? else {
         return None;
@@ -186,6 +195,7 @@ fn no_files(words: &[Word]) -> Option<Shape> {
         // globset's `?` is one byte, and a person's is one character.
         name: Regex::new(&glob.regex().replace("[^/]", "(?u:[^/])")).ok()?,
         root_only: in_root.is_some(),
+        in_git,
     })
 }
 
@@ -238,7 +248,7 @@ mod tests {
         match compile(sentence)? {
             Shape::Exists(path)
             | Shape::Absent(path)
-            | Shape::Uncommitted(path)
+            | Shape::Uncommitted { path, .. }
             | Shape::Content { path, .. } => Some(path),
             Shape::NoFiles { .. } => None,
         }
