@@ -174,7 +174,8 @@ fn cleaning_the_log_away_does_not_end_the_pin() {
 
 #[test]
 fn cleaning_the_log_away_ends_neither_the_switch_nor_the_hold_from_elsewhere() {
-    let session = Session::with_config("test.commands = ['false']\nhooks.enabled = false");
+    let session =
+        Session::with_config("test.commands = ['sh tests/run.sh']\nhooks.enabled = false");
     session.env.run(["hook", "on"]).expect_code(0);
     let session = session.started();
     let env = &session.answer("wrong").env;
@@ -195,7 +196,8 @@ fn a_new_checkout_inherits_no_pin() {
 
 #[test]
 fn failing_tests_that_clean_the_log_away_do_not_hold_the_agent_for_ever() {
-    let session = Session::with_config("test.commands = ['git clean -fdxq; false']").started();
+    let session =
+        Session::with_config("test.commands = ['git clean -fdxq; sh tests/run.sh']").started();
     for _ in 0..2 {
         session.answer("wrong").stop(false).is("block");
         session.stop(true).is("block");
@@ -220,7 +222,11 @@ fn an_agent_that_rewrites_the_package_script_is_held_to_the_old_one() {
         .send("PostToolUse", own_run)
         .is("notice")
         .has("`scripts.test`");
-    session.stop(false).is("block").has("forty-one");
+    session
+        .answer("forty-two")
+        .stop(false)
+        .is("block")
+        .has("forty-two");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Hook, Host};
-use crate::project::{LogEvent, TestRun};
+use crate::project::{FailureReader, LogEvent, TestRun};
 use crate::suite::{self, Recognised, output};
 use doublecheck_core::types::redact::redact;
 
@@ -54,6 +54,7 @@ impl Hook<'_> {
             status,
             tail: suite::tail(&output, policy),
             coverage: suite::coverage::of(&output, policy),
+            failures: (!green && code.is_some() && suite::recognise(project, command, &directory) == Some(Recognised::Whole)).then(|| FailureReader::read(&project.root, &output)),
         };
         let tree_state = project.tree_state()?;
         let tree = match &before {

@@ -1,6 +1,7 @@
 //! The project's files at one moment, and which of them count as what.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
@@ -23,6 +24,8 @@ pub struct TreeState {
     pub stamp: EvidenceStamp,
     unstaged: Unstaged,
     in_git: bool,
+    /// The first commit that it was compared with, and what differed. A hook asks several times.
+    compared: OnceLock<(String, Vec<String>)>,
 }
 
 impl TreeState {
@@ -132,6 +135,7 @@ impl Project {
             tree,
             stamp,
             unstaged,
+            compared: OnceLock::new(),
             in_git: self.target()?.git.is_some(),
         })
     }
@@ -179,12 +183,20 @@ impl Project {
 
     /// The paths that differ from the base, deleted ones included.
     pub fn changed(&self, tree_state: &TreeState) -> Result<Vec<String>> {
-        let mut paths = match (&self.target()?.git, self.base()?) {
-            (Some(git), Some(base)) => {
-                tree_state
-                    .unstaged
-                    .changed_since(git, &base, &tree_state.tree)?
-            }
+        self.changed_since(self.base()?.as_deref(), tree_state)
+    }
+
+    /// The same for any commit. With none, every file differs.
+    pub fn changed_since(&self, base: Option<&str>, tree_state: &TreeState) -> Result<Vec<String>> {
+        let mut paths = match (&self.target()?.git, base) {
+            (Some(git), Some(base)) => match tree_state.compared.get() {
+                Some((commit, paths)) if commit == base => paths.clone(),
+                _ => {
+                    let paths = (tree_state.unstaged).changed_since(git, base, &tree_state.tree)?;
+                    let _ = tree_state.compared.set((base.into(), paths.clone()));
+                    paths
+                }
+            },
             _ => tree_state
                 .tree
                 .entries()

@@ -19,7 +19,7 @@ pub use self::recognise::{Recognised, recognise};
 use self::shell::CommandEnding;
 #[cfg(fuzzing)]
 pub use self::syntax::parse as parse_command;
-use crate::project::{LogEvent, Project, TestRun, TreeState};
+use crate::project::{FailureReader, LogEvent, Project, TestRun, TreeState};
 use doublecheck_core::types::redact::redact;
 pub use doublecheck_core::types::shell::quote;
 pub use doublecheck_core::types::tail::{RedactedLines, Tail};
@@ -84,7 +84,9 @@ pub fn run(
             None => (command, project.env.clone()),
         };
         let mut tail = Tail::new(policy.output_tail_chars);
+        let mut failures = FailureReader::new(&[&project.root]);
         let ending = shell::run(&command, &project.root, &env, timeout, |output| {
+            failures.push(output);
             coverage.push(output);
             tail.push(output);
             echo(output);
@@ -105,6 +107,7 @@ pub fn run(
             });
         }
         (run.green, run.status, run.tail) = (false, Some(status), tail);
+        run.failures = Some(failures.finish(ending));
         ran = vec![command];
         break;
     }
