@@ -8,7 +8,9 @@ use regex::Regex;
 const LOG: &str = ".doublecheck/.state/events.jsonl";
 const VAGUE: &str = "make it better";
 const FAILURE: &str = "the answer is still missing";
-const TESTS: &str = "grep -qs 42 src/answer.txt || { echo the answer is still missing; exit 1; }\n";
+/// They pass until the agent begins, so a failure is its own.
+const TESTS: &str = "test -e src/answer.txt -o -e tests/notes.txt -o -e due || exit 0\n\
+    grep -qs 42 src/answer.txt || { echo the answer is still missing; exit 1; }\n";
 const SET_SPEC: &str = ".git/doublecheck spec set --goal 'Give the answer' --scope src \
     --acceptance 'The tests pass' --failure-modes 'A wrong answer' --priorities Truth --non-goals Speed";
 
@@ -221,6 +223,7 @@ fn colours(env: &TestEnv) -> Vec<bool> {
 fn the_agents_own_test_runs_are_logged() {
     for host in [Host::Claude, Host::Dsh] {
         let env = hooked(host, "remind");
+        env.write("due", "");
         let test = || Reply::shell("sh tests/run.sh");
         let replies = vec![test(), host.write(&env, "src/answer.txt", "42\n"), test()];
         let session = Session::run(&env, host, replies);
@@ -266,6 +269,7 @@ fn codex_runs_the_hooks_only_once_they_are_trusted() {
 #[test]
 fn dsh_completes_a_goal_only_when_the_tests_pass() {
     let env = hooked(Host::Dsh, "remind");
+    env.write("due", "");
     let fix = Host::Dsh.write(&env, "src/answer.txt", "42\n");
     let goal_id = Regex::new("goal-[0-9a-f-]+").unwrap();
     let session = Session::scripted(&env, Host::Dsh, move |request| match request.step {
