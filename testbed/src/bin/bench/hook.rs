@@ -49,7 +49,9 @@ pub fn run() {
     hook(&prompt);
     lengthen_log(&env);
     // A session that has edited a file, and whose first stop has run the tests.
+    hook(&before);
     env.write(EDITED, "export const n = 'edited';\n");
+    hook(&after);
     // Git reads again any file that is as new as its index.
     std::thread::sleep(Duration::from_secs(2));
     git("status");
@@ -65,8 +67,14 @@ pub fn run() {
         side.print(label);
         print_aim("ratio", side.median_ms() / version.median_ms(), 5.0, "×");
     }
-    let [status, stopping, starting] =
-        interleave(11, [&|| git("status"), &|| hook(&stop), &|| hook(&start)]);
+    let stop_after_a_call = || {
+        hook(&after);
+        hook(&stop)
+    };
+    let [status, stopping, starting] = interleave(
+        11,
+        [&|| git("status"), &stop_after_a_call, &|| hook(&start)],
+    );
     status.print("git status");
     for (label, side) in [("Stop", stopping), ("SessionStart", starting)] {
         side.print(label);
