@@ -65,10 +65,14 @@ impl Hook<'_> {
             .is_some_and(|it| it.resumed >= hooks.max_stop_retries);
         let result = self.project.state.result(&tree_state.stamp.tree);
         let green = result.is_some_and(|run| run.green);
-        if self.answer.is_final() || work.is_empty() || is_let_go && was_tested && !green {
+        if self.answer.is_final() || work.is_empty() {
             return Ok(());
         }
         self.tree = Some(tree_state.stamp.tree.clone());
+        if is_let_go && was_tested && !green {
+            // No later turn answers for this change.
+            return self.run_checks(work, tree_state);
+        }
         self.point_out_weakened_tests(work, tree_state)?;
         self.run_checks(work, tree_state)?;
         if !work.has_code(&self.project) {
