@@ -7,6 +7,7 @@ TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/doublecheck-dev
 CLAUDE_VERSION=2.1.358
 CODEX_VERSION=0.177.3
 DSH_VERSION=0.2.1rc2
+PRE_COMMIT_VERSION=4.7.0
 
 # An ordinary user's PATH lacks `ip`, and a fresh shell's may lack cargo.
 PATH=$PATH:$TOOLS/bin:${CARGO_HOME:-$HOME/.cargo}/bin:/usr/sbin:/sbin
@@ -120,6 +121,19 @@ need_dsh() {
     --only-binary :all: --target "$prefix" "deepseek-harness-runtime-bin==$DSH_VERSION" >&2
   ln -s "$prefix"/deepseek_harness_runtime/runtime/deepseek-harness-sdk-runtime-*64 "$prefix/dsh"
   printf '%s\n' "$DSH_VERSION" >"$prefix/.version"
+}
+
+# The pinned pre-commit, as the module `pre_commit` in $TOOLS/pre-commit.
+need_pre_commit() {
+  local prefix=$TOOLS/pre-commit
+  [[ $(cat "$prefix/.version" 2>/dev/null) != "$PRE_COMMIT_VERSION" ]] || return 0
+  # The tests have only the system's programs on PATH.
+  /usr/bin/python3 -m pip --version &>/dev/null || need_apt python3-pip
+  say "installing pre-commit $PRE_COMMIT_VERSION into $prefix"
+  rm -rf "${prefix:?}"
+  PIP_ROOT_USER_ACTION=ignore /usr/bin/python3 -m pip install --quiet --disable-pip-version-check \
+    --only-binary :all: --target "$prefix" "pre-commit==$PRE_COMMIT_VERSION" >&2
+  printf '%s\n' "$PRE_COMMIT_VERSION" >"$prefix/.version"
 }
 
 # offline COMMAND...: runs it in a network namespace that has only loopback.

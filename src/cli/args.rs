@@ -105,7 +105,10 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct CheckArgs {
-    /// The project to inspect [default: the current directory]
+    /// Inspect only these files and folders
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// The project to inspect [default: the nearest folder with checks, from here upwards]
     #[arg(long, value_name = "DIR")]
     pub target: Option<PathBuf>,
     /// Read checks from here instead of TARGET/.agents/checks; repeatable
@@ -120,6 +123,12 @@ pub struct CheckArgs {
     /// Inspect what changed since the merge-base with REF, by the checks and config found there
     #[arg(long, value_name = "REF")]
     pub base: Option<String>,
+    /// Inspect what the next commit changes, as git's index has it
+    #[arg(long)]
+    pub staged: bool,
+    /// Act as `--fail-on low`, unless a flag or a config sets another severity
+    #[arg(long)]
+    pub fail_on_findings: bool,
     /// With --base, take checks and config from the working tree
     #[arg(long)]
     pub checks_from_head: bool,

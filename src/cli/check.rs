@@ -25,7 +25,10 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
     let plan = &run_plan.plan;
     plan.warnings.iter().for_each(|warning| warn(warning));
     let (survey, said) = (Survey::of(plan), plan.warnings.len());
+    let narrowing = run_plan.narrowed_to();
+    let narrowing = narrowing.map(|extent| format!("narrowed to {extent}"));
     if dry_run {
+        narrowing.iter().for_each(|line| say(&printable(line)));
         let dry_run = check::dry_run(plan, &survey);
         dry_run.warnings[said..].iter().for_each(|it| warn(it));
         match format {
@@ -35,9 +38,10 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
         return Ok(dry_run.exit());
     }
     let mut announcement = Some(format!(
-        "{} check(s) against {} (agent {}, model {}, parallel {}){}",
+        "{} check(s) against {}{} (agent {}, model {}, parallel {}){}",
         plan.checks.len(),
         plan.subject.target.root.display(),
+        narrowing.map_or(String::new(), |it| format!(", {it}")),
         run_plan.agent.kind,
         run_plan.agent.model,
         plan.settings.parallel,
@@ -60,7 +64,10 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
     show(&run, progress.path(), format, env)?;
     let exit = run.exit();
     // The process is about to end, and freeing a large project's paths one by one only delays that.
-    std::mem::forget((run, progress));
+    // An overlay has files to remove.
+    if progress.run_plan.plan.subject.target.overlay.is_none() {
+        std::mem::forget((run, progress));
+    }
     Ok(exit)
 }
 
@@ -100,6 +107,9 @@ fn schedule(plan: &Plan, survey: &Survey, announcement: &mut Option<String>) -> 
 fn request(args: CheckArgs) -> RunRequest {
     RunRequest {
         target: args.target,
+        paths: args.paths,
+        staged: args.staged,
+        fail_on_findings: args.fail_on_findings,
         checks_dirs: args.checks_dir,
         output: args.output,
         base: args.base,

@@ -32,7 +32,7 @@ pub fn pinned_agents() -> PathBuf {
 }
 
 /// Where the scripts install what they pin.
-pub(crate) fn tools() -> PathBuf {
+pub fn tools() -> PathBuf {
     let cache = var_os("XDG_CACHE_HOME")
         .filter(|dir| !dir.is_empty())
         .map_or_else(

@@ -35,7 +35,7 @@ mod shell;
 mod vm;
 mod wait;
 
-pub use agents::{Agent, pinned_agents};
+pub use agents::{Agent, pinned_agents, tools};
 pub use billing::Bill;
 pub use browser::Browser;
 pub use clouds::{AwsKeys, CLOUD_SECRET, CloudCall, Clouds, chunk_frame, exception_frame, frame};

@@ -17,6 +17,7 @@ macro_rules! conformance {
     ($module:ident, $env:expr) => {
         crate::sandbox::conformance!($module, $env,
             target::the_live_target_is_readable_and_not_writable,
+            target::an_overlay_shows_its_own_files_at_the_real_path_and_no_others,
             target::git_works_in_a_subdirectory,
             target::git_works_in_a_linked_worktree,
             target::git_works_in_a_clone_that_borrows_its_objects,

@@ -194,7 +194,7 @@ fn bad_usage() {
         refused(&env, &[flag, value], &[flag, value]);
     }
     refused(&env, &["--allow-host", "no host"], &["no host"]);
-    refused(&env, &["src"], &["src"]);
+    refused(&env, &["scr"], &["`scr` is not in the project"]);
 }
 
 #[test]

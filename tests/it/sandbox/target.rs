@@ -99,3 +99,43 @@ pub fn a_path_may_hold_spaces_commas_colons_and_any_letters(env: &TestEnv) {
     env.git(["clone", "--quiet", ".", repository]);
     expect_git_works(env, repository, "Second");
 }
+
+pub fn an_overlay_shows_its_own_files_at_the_real_path_and_no_others(env: &TestEnv) {
+    for path in [
+        "same/a.js",
+        "same/deep/edited.js",
+        "deleted/a.js",
+        "unstaged.js",
+    ] {
+        env.write(path, "committed\n");
+    }
+    env.write(".gitignore", "*.env\n").commit("More");
+    env.write_program("run.sh", "#!/bin/sh\necho staged\n")
+        .git(["add", "run.sh"]);
+    env.git(["rm", "--quiet", "--cached", "unstaged.js"]);
+    std::fs::remove_dir_all(env.path("deleted")).unwrap();
+    for path in [
+        "run.sh",
+        "same/deep/edited.js",
+        "src/new.js",
+        "new/a.js",
+        "src/a.env",
+    ] {
+        env.write(path, "planted-edit\n");
+    }
+    let script = format!(
+        r#"cd "$TARGET"; find . -name .git -prune -o -type f -print | LC_ALL=C sort | xargs
+        ./run.sh; cat same/deep/edited.js deleted/a.js; git status --short
+        try create touch src/other.js
+        try append sh -c 'echo more >> run.sh'
+        try bound sh -c 'echo more >> same/a.js'
+        {}"#,
+        search_everything("planted[-]edit")
+    );
+    assert_eq!(
+        probe(env, &["--staged"], &script),
+        "./.agents/checks/errors.md ./.gitignore ./deleted/a.js ./run.sh ./same/a.js \
+         ./same/deep/edited.js ./src/config.js\nstaged\ncommitted\ncommitted\n\
+         A  run.sh\nD  unstaged.js\ncreate: no\nappend: no\nbound: no"
+    );
+}

@@ -44,6 +44,10 @@ struct RunJson {
     anchor: Option<RelativePath>,
     #[serde(default)]
     selected: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    paths: Vec<RelativePath>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    staged: bool,
     #[serde(default)]
     stopped: Option<Stop>,
     #[serde(default)]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,10 @@ pub struct Run {
     pub anchor: Option<RelativePath>,
     /// Whether `--check` left some checks out.
     pub selected: bool,
+    /// The files and folders that the run was narrowed to. It says nothing of the others.
+    pub paths: Vec<RelativePath>,
+    /// Whether it judged git's index, in place of the working tree.
+    pub staged: bool,
     /// Why the run ended early.
     pub stopped: Option<Stop>,
     pub fail_on: Option<Severity>,
@@ -49,7 +54,7 @@ pub struct Run {
 #[derive(Clone, Debug)]
 pub struct BaseRecord {
     pub reference: String,
-    /// The merge-base.
+    /// The merge-base. Under `--staged` alone it is HEAD, or before the first commit the empty tree.
     pub commit: String,
     pub changed_files: usize,
     /// Suppressions that the change adds. They do not count until they are merged.
@@ -266,6 +271,30 @@ impl Run {
                 .any(|end| path.ends_with(end))
         };
         Self::is_name(path) && path.contains('/') && (!tracked || is_output())
+    }
+
+    /// Whether a file or folder is within the paths that the run was narrowed to, if it was.
+    pub fn is_about(&self, path: &str) -> bool {
+        let holds = |place: &RelativePath| Path::new(path).starts_with(place.as_str());
+        self.paths.is_empty() || self.paths.iter().any(holds)
+    }
+
+    /// What a run of so little was held to, such as `what is staged in src`.
+    pub fn extent(paths: &[impl AsRef<str>], staged: bool) -> Option<String> {
+        let names = Vec::from_iter(paths.iter().map(AsRef::as_ref));
+        let names = super::text::one_line(&names.join(", "), 200);
+        match (staged, paths.is_empty()) {
+            (false, true) => None,
+            (false, false) => Some(names),
+            (true, true) => Some("what is staged".into()),
+            (true, false) => Some(format!("what is staged in {names}")),
+        }
+    }
+
+    /// Its own [`Self::extent`].
+    pub fn narrowed_to(&self) -> Option<String> {
+        let paths = Vec::from_iter(self.paths.iter().map(|path| path.as_str()));
+        Self::extent(&paths, self.staged)
     }
 
     pub fn count(&self, status: Status) -> usize {

@@ -1,6 +1,8 @@
 //! The merge-base that `--base` names: the revision that a change cannot have touched.
 
-use anyhow::{Result, bail};
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, bail};
 
 use super::{Entry, Git, Target, Tree};
 use crate::types::hinted;
@@ -46,24 +48,36 @@ impl Base {
                 advice(related.into())
             ));
         };
-        let prefix = target.prefix();
+        Self::at(target, &git, reference, commit)
+    }
+
+    /// What the next commit is measured from: HEAD, or before the first commit the empty tree.
+    pub fn head(target: &Target) -> Result<Self> {
+        let git = target.git.as_ref().context("the target is not in git")?;
+        let commit = git.head()?.unwrap_or_else(|| git.empty_tree().into());
+        Self::at(target, git, "HEAD", commit)
+    }
+
+    pub(super) fn at(target: &Target, git: &Git, reference: &str, commit: String) -> Result<Self> {
         Ok(Self {
             reference: reference.into(),
-            files: Tree::of_commit(&git, &commit)?,
+            files: Tree::of_commit(git, &commit)?,
             commit,
-            prefix,
-            git,
+            prefix: target.prefix(),
+            git: git.clone(),
         })
     }
 
     /// The target's files at the merge-base, relative to the target.
-    pub fn tree(&self) -> Tree {
+    pub fn tree(&self) -> Cow<'_, Tree> {
+        if self.prefix.is_empty() {
+            return Cow::Borrowed(&self.files);
+        }
         let inside = self.files.below(self.prefix.trim_end_matches('/')).iter();
-        inside
-            .map(|entry| Entry {
-                path: entry.path[self.prefix.len()..].into(),
-                ..entry.clone()
-            })
-            .collect()
+        let relative = |entry: &Entry| Entry {
+            path: entry.path[self.prefix.len()..].into(),
+            ..entry.clone()
+        };
+        Cow::Owned(inside.map(relative).collect())
     }
 }

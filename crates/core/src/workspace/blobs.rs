@@ -47,6 +47,23 @@ impl Git {
         limit: u64,
         mut each: impl FnMut(usize, Blob),
     ) -> Result<()> {
+        self.stream_blobs(ids, |index, blob| {
+            let blob = match blob {
+                None => Blob::Missing,
+                Some((size, _)) if size > limit => Blob::TooLarge,
+                Some((_, content)) => Blob::Bytes(files::read_limited(content, limit)?),
+            };
+            each(index, blob);
+            Ok(())
+        })
+    }
+
+    /// The same for blobs of any size: `each` gets the size and the content, unless git lacks it.
+    pub(super) fn stream_blobs(
+        &self,
+        ids: &[&str],
+        mut each: impl FnMut(usize, Option<(u64, &mut dyn Read)>) -> Result<()>,
+    ) -> Result<()> {
         if ids.is_empty() {
             return Ok(());
         }
@@ -68,15 +85,23 @@ impl Git {
             let ended = scope.spawn(|| child.wait_with_output());
             let mut answers = BufReader::new(answers);
             let read = ids.iter().enumerate().try_for_each(|(index, id)| {
-                match held.contains(id) {
-                    true => each(index, next_blob(&mut answers, limit)?),
-                    false => each(index, Blob::Missing),
-                }
+                let size = held.contains(id).then(|| next_size(&mut answers));
+                let Some(size) = size.transpose()?.flatten() else {
+                    return each(index, None);
+                };
+                let mut content = (&mut answers).take(size);
+                each(index, Some((size, &mut content)))?;
+                io::copy(&mut content, &mut io::sink())?;
+                ensure!(answers.skip_until(b'\n')? == 1, "git cut a blob short");
                 Ok(())
             });
             drop(answers);
             let output = ended.join().expect("waiting for git does not panic")?;
-            stdout(&command, output).and(read)
+            // When `each` fails, git dies of the closed pipe and has nothing to say.
+            match output.stderr.is_empty() {
+                true => read.and(stdout(&command, output).map(drop)),
+                false => stdout(&command, output).and(read),
+            }
         })
     }
 
@@ -104,21 +129,13 @@ fn lines<'a>(ids: impl IntoIterator<Item = &'a &'a str>) -> Vec<u8> {
     String::from_iter(ids.into_iter().flat_map(|id| [*id, "\n"])).into()
 }
 
-/// Reads `ID missing`, or `ID TYPE SIZE` and then the content, each ended by a line feed.
-fn next_blob(answers: &mut impl BufRead, limit: u64) -> Result<Blob> {
+/// Reads `ID missing`, or the `ID TYPE SIZE` that comes before a blob's content.
+fn next_size(answers: &mut impl BufRead) -> Result<Option<u64>> {
     let mut header = String::new();
     answers.read_line(&mut header)?;
-    let size: u64 = match header.trim_end().rsplit(' ').next() {
-        Some("missing") => return Ok(Blob::Missing),
-        last => last
-            .and_then(|size| size.parse().ok())
-            .context("git gave no size for a blob")?,
-    };
-    let mut content = answers.take(size);
-    let blob = match size <= limit {
-        true => Blob::Bytes(files::read_limited(&mut content, limit)?),
-        false => io::copy(&mut content, &mut io::sink()).map(|_| Blob::TooLarge)?,
-    };
-    ensure!(answers.skip_until(b'\n')? == 1, "git cut a blob short");
-    Ok(blob)
+    match header.trim_end().rsplit(' ').next() {
+        Some("missing") => Ok(None),
+        last => (last.and_then(|size| size.parse().ok()).map(Some))
+            .context("git gave no size for a blob"),
+    }
 }

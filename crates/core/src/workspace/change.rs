@@ -64,10 +64,9 @@ impl Change {
         let before = base.tree();
         let omitted =
             |path: &str| is_ours(path, true) || leave_out(path, true) || tree.is_sparse(path);
-        let gone = before
-            .entries()
-            .iter()
-            .filter(|old| tree.get(&old.path).is_none() && !omitted(&old.path));
+        let gone = beside(before.entries(), tree)
+            .filter(|(old, new)| new.is_none() && !omitted(&old.path))
+            .map(|(old, _)| old);
         let mut gone: BTreeMap<&str, &Entry> = gone.map(|old| (old.path.as_str(), old)).collect();
         let same_content: HashMap<&str, &str> = gone
             .values()
@@ -76,14 +75,14 @@ impl Change {
         let renames = if gone.is_empty() {
             HashMap::new()
         } else {
-            renames(base)?
+            renames(base, target.overlay.is_some())?
         };
 
         let mut present: Vec<_> = tree.entries().iter().chain(tree.absent.values()).collect();
         present.sort_by_key(|entry| &entry.path);
         let mut pairs = Vec::new();
-        for new in present {
-            match before.get(&new.path) {
+        for (new, old) in beside(present, &before) {
+            match old {
                 Some(old) if old == new => {}
                 Some(old) => pairs.push((Some(old), Some(new))),
                 None => {
@@ -131,6 +130,18 @@ impl Change {
     }
 }
 
+/// Each of these files, which are sorted by path, with the one at its path in `other`.
+fn beside<'a>(
+    entries: impl IntoIterator<Item = &'a Entry>,
+    other: &'a Tree,
+) -> impl Iterator<Item = (&'a Entry, Option<&'a Entry>)> {
+    let mut others = other.entries().iter().peekable();
+    entries.into_iter().map(move |entry| {
+        while others.next_if(|it| it.path < entry.path).is_some() {}
+        (entry, others.next_if(|it| it.path == entry.path))
+    })
+}
+
 /// By path and blob id.
 fn read_committed<'a>(
     base: &Base,
@@ -161,18 +172,12 @@ fn read_working(target: &Target, path: &str) -> Side {
     }
 }
 
-/// New path to old, for files that git tracks.
-fn renames(base: &Base) -> Result<HashMap<String, String>> {
-    let listing = base.git.run([
-        "diff-index",
-        "-z",
-        "--name-status",
-        "--find-renames",
-        "--diff-filter=R",
-        "--relative",
-        &base.commit,
-        "--",
-    ]);
+/// New path to old, for files that git tracks. They are compared as they are on disk, or `in_index`.
+fn renames(base: &Base, in_index: bool) -> Result<HashMap<String, String>> {
+    let mut args = vec!["diff-index", "-z", "--name-status", "--find-renames"];
+    args.extend(in_index.then_some("--cached"));
+    args.extend(["--diff-filter=R", "--relative", &base.commit, "--"]);
+    let listing = base.git.run(args);
     let listing = match listing {
         // Comparing files takes their blobs. A file that moved unedited is still found by its id.
         Err(_) if base.git.checkout.partial => Vec::new(),

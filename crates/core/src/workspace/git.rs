@@ -51,6 +51,7 @@ pub struct Git {
     directory: PathBuf,
     overrides: Vec<(String, String)>,
     pub(super) checkout: Checkout,
+    pub(super) index: PathBuf,
 }
 
 /// How the repository was cloned, as its config says.
@@ -140,6 +141,7 @@ impl Git {
         Ok(Self {
             program: program(env)?,
             env: env.clone(),
+            index: repository.git_dir.join("index"),
             repository,
             directory: directory.to_owned(),
             overrides: overrides.collect(),
@@ -165,6 +167,39 @@ impl Git {
 
     pub fn repository(&self) -> &Repository {
         &self.repository
+    }
+
+    /// The index that its commands read.
+    pub fn index(&self) -> &Path {
+        &self.index
+    }
+
+    /// The id of the tree with no files, which git knows without storing it.
+    pub(super) fn empty_tree(&self) -> &'static str {
+        match self.checkout.sha256 {
+            true => "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
+            false => "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
+        }
+    }
+
+    /// Where the user's own git looks for hooks.
+    pub fn hooks_dir(&self) -> Result<PathBuf> {
+        let listing = self.run([
+            "config",
+            "-z",
+            "--show-scope",
+            "--type=path",
+            "--get-all",
+            "core.hooksPath",
+        ])?;
+        let fields = String::from_utf8(listing).context("`core.hooksPath` is not UTF-8")?;
+        let fields = Vec::from_iter(fields.split('\0'));
+        // The last is our own override.
+        let mut settings = fields.as_chunks().0.iter();
+        Ok(match settings.rfind(|[scope, _]| *scope != "command") {
+            Some([_, path]) => self.repository.root.join(path),
+            None => self.repository.common_dir.join("hooks"),
+        })
     }
 
     /// The commit that is checked out; `None` before the first one.
@@ -219,6 +254,7 @@ impl Git {
             .current_dir(&self.directory)
             .env("GIT_DIR", &self.repository.git_dir)
             .env("GIT_WORK_TREE", &self.repository.root)
+            .env("GIT_INDEX_FILE", &self.index)
             .env("GIT_CONFIG_COUNT", self.overrides.len().to_string());
         // Unlike `-c`, these variables take a key with `=` in it.
         for (index, (key, value)) in self.overrides.iter().enumerate() {

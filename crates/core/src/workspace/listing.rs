@@ -23,13 +23,15 @@ pub struct FileListing {
     pub sparse: HashSet<String>,
     /// The folders that are repositories of their own, and no submodules.
     pub nested: BTreeSet<String>,
+    /// The files that are in conflict.
+    pub unmerged: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
 
 impl FileListing {
     pub fn of(target: &Target) -> Result<Self> {
         if let Some(git) = &target.git {
-            return list_in_git(git);
+            return list_in_git(git, true);
         }
         let walk = Walk::of(&target.root)?;
         Ok(Self {
@@ -39,6 +41,11 @@ impl FileListing {
             ..Self::default()
         })
     }
+
+    /// Spares the search for untracked files.
+    pub fn of_tracked(git: &Git) -> Result<Self> {
+        list_in_git(git, false)
+    }
 }
 
 /// Up to about 1,500 files, starting more programs costs more than they save.
@@ -47,18 +54,13 @@ const SMALL_INDEX_BYTES: u64 = 128 << 10;
 /// git's records of the index, the paths of those files that were touched, and the untracked paths.
 type Listed<'a> = [Vec<&'a [u8]>; 3];
 
-fn list_in_git(git: &Git) -> Result<FileListing> {
-    let index = git.repository().git_dir.join("index");
-    if fs::metadata(index).is_ok_and(|index| index.len() < SMALL_INDEX_BYTES) {
-        let (all, said) = git.run_with_warnings(&[
-            "ls-files",
-            "-z",
-            "--stage",
-            "-v",
-            "--modified",
-            "--others",
-            "--exclude-standard",
-        ])?;
+fn list_in_git(git: &Git, with_untracked: bool) -> Result<FileListing> {
+    if fs::metadata(git.index()).is_ok_and(|index| index.len() < SMALL_INDEX_BYTES) {
+        let mut args = vec!["ls-files", "-z", "--stage", "-v", "--modified"];
+        if with_untracked {
+            args.extend(["--others", "--exclude-standard"]);
+        }
+        let (all, said) = git.run_with_warnings(&args)?;
         let [mut index, mut touched, mut untracked] = Listed::default();
         for record in records(&all) {
             match record {
@@ -75,7 +77,11 @@ fn list_in_git(git: &Git) -> Result<FileListing> {
             &["diff-files", "-z", "--name-only", "--relative"],
             &["ls-files", "-z", "--others", "--exclude-standard"],
         ];
-        let running = listings.map(|args| scope.spawn(move || git.run_with_warnings(args)));
+        let list = move |args: &[&str]| match with_untracked || !args.contains(&"--others") {
+            true => git.run_with_warnings(args),
+            false => Ok(Default::default()),
+        };
+        let running = listings.map(|args| scope.spawn(move || list(args)));
         running.map(|thread| thread.join().expect("running git does not panic"))
     });
     let (index, touched, (untracked, said)) = (index?.0, touched?.0, untracked?);
@@ -104,6 +110,7 @@ fn sort_out([index, touched, untracked]: Listed, said: &str) -> Result<FileListi
         .map(|path| (as_path(path), false))
         .collect();
     let (mut entries, mut sparse) = (Vec::new(), HashSet::new());
+    let mut unmerged = BTreeSet::new();
     for record in index {
         // `TAG MODE ID STAGE<tab>PATH`
         let tab = memchr::memchr(b'\t', record).context("git listed a file without a path")?;
@@ -119,6 +126,7 @@ fn sort_out([index, touched, untracked]: Listed, said: &str) -> Result<FileListi
         if path.starts_with(b"/") || path.split(|byte| *byte == b'/').any(|part| part == b"..") {
             continue;
         }
+        unmerged.extend((fields.next() != Some("0")).then(|| lossy(path)));
         let Some(kind) = mode.and_then(EntryKind::of_mode) else {
             unstaged.submodules.push(lossy(path));
             continue;
@@ -145,6 +153,7 @@ fn sort_out([index, touched, untracked]: Listed, said: &str) -> Result<FileListi
             .collect(),
         unstaged,
         sparse,
+        unmerged,
         warnings,
     })
 }

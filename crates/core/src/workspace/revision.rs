@@ -52,7 +52,7 @@ impl<'a> Revision<'a> {
 
     /// The path with every link followed. A link that lies under `fence` must also end under it.
     pub fn resolve(self, path: &Path, fence: &Path) -> Result<PathBuf> {
-        self.follow(PathBuf::new(), path, fence, &mut 0)
+        follow_links(&|path| self.read_link(path), path, fence)
     }
 
     /// Resolves a path through links that may be the target's, or those of the repository around it.
@@ -61,42 +61,6 @@ impl<'a> Revision<'a> {
             self.resolve(path, target.top())?;
         }
         self.resolve(path, &target.root)
-    }
-
-    fn follow(
-        self,
-        mut resolved: PathBuf,
-        path: &Path,
-        fence: &Path,
-        links: &mut usize,
-    ) -> Result<PathBuf> {
-        for part in path.components() {
-            if part == Component::ParentDir {
-                resolved.pop();
-                continue;
-            }
-            let next = resolved.join(part);
-            resolved = match self.read_link(&next)? {
-                None => next,
-                Some(end) => {
-                    *links += 1;
-                    ensure!(
-                        *links <= MAX_LINKS,
-                        "`{}` is a loop of symbolic links",
-                        next.display()
-                    );
-                    let end = self.follow(resolved, &end, fence, links)?;
-                    if next.starts_with(fence) && !end.starts_with(fence) {
-                        bail!(
-                            "`{}` is a symbolic link that leads out of the target",
-                            next.display()
-                        );
-                    }
-                    end
-                }
-            };
-        }
-        Ok(resolved)
     }
 
     /// The names in a resolved directory, or `None` if there is no such directory.
@@ -149,4 +113,47 @@ impl<'a> Revision<'a> {
             format!("larger than the limit of {}", ByteSize(limit))
         })?)?))
     }
+}
+
+/// Gives the end of the link at a real path, if there is one.
+type ReadLink<'a> = &'a dyn Fn(&Path) -> Result<Option<PathBuf>>;
+
+pub(super) fn follow_links(read_link: ReadLink, path: &Path, fence: &Path) -> Result<PathBuf> {
+    follow(read_link, PathBuf::new(), path, fence, &mut 0)
+}
+
+fn follow(
+    read_link: ReadLink,
+    mut resolved: PathBuf,
+    path: &Path,
+    fence: &Path,
+    links: &mut usize,
+) -> Result<PathBuf> {
+    for part in path.components() {
+        if part == Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        let next = resolved.join(part);
+        resolved = match read_link(&next)? {
+            None => next,
+            Some(end) => {
+                *links += 1;
+                ensure!(
+                    *links <= MAX_LINKS,
+                    "`{}` is a loop of symbolic links",
+                    next.display()
+                );
+                let end = follow(read_link, resolved, &end, fence, links)?;
+                if next.starts_with(fence) && !end.starts_with(fence) {
+                    bail!(
+                        "`{}` is a symbolic link that leads out of the target",
+                        next.display()
+                    );
+                }
+                end
+            }
+        };
+    }
+    Ok(resolved)
 }

@@ -2,10 +2,12 @@
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{Git, Repository, Revision, STATE_DIR, files};
+use super::revision::follow_links;
+use super::{Git, Overlay, Repository, Revision, STATE_DIR, files};
 use crate::types::{Environment, hinted};
 
 /// The folder that is inspected.
@@ -15,9 +17,20 @@ pub struct Target {
     pub root: PathBuf,
     /// `None` outside git.
     pub git: Option<Git>,
+    /// The files that it is taken to have, where those are not the ones on disk.
+    pub overlay: Option<Arc<Overlay>>,
 }
 
 impl Target {
+    /// A folder by its real path, with no regard to any repository around it.
+    pub fn folder(root: PathBuf) -> Self {
+        Self {
+            root,
+            git: None,
+            overlay: None,
+        }
+    }
+
     pub fn open(path: &Path, env: &Environment) -> Result<Self> {
         let hint = "name the project's directory with `--target`";
         let root = files::if_present(path.canonicalize())
@@ -52,7 +65,10 @@ impl Target {
         {
             git = None;
         }
-        Ok(Self { root, git })
+        Ok(Self {
+            git,
+            ..Self::folder(root)
+        })
     }
 
     /// The top of all that is the target's word: its repository, or itself outside git.
@@ -111,8 +127,17 @@ impl Target {
             .collect()
     }
 
-    /// Where a project file is. Its path has U+FFFD for the bytes of its name that are not UTF-8.
+    /// Where a project file is on the host, which under an overlay may be outside the target. Its
+    /// path has U+FFFD for the bytes of its name that are not UTF-8.
     pub fn locate(&self, path: &str) -> PathBuf {
+        let on_disk = self.locate_on_disk(path);
+        match &self.overlay {
+            Some(overlay) => overlay.locate(path, on_disk),
+            None => on_disk,
+        }
+    }
+
+    fn locate_on_disk(&self, path: &str) -> PathBuf {
         if !path.contains(char::REPLACEMENT_CHARACTER) {
             return self.root.join(path);
         }
@@ -159,5 +184,21 @@ impl Target {
     /// since the target's links are not the user's word.
     pub fn resolve(&self, path: &Path) -> Result<PathBuf> {
         Revision::Working.resolve_in(self, &std::path::absolute(path)?)
+    }
+
+    /// Like [`Self::resolve`], but as a guest would find it: the relative path to which an absolute
+    /// one leads through the overlay's links. `None` if that is outside the target.
+    pub fn resolve_as_seen(&self, path: &Path) -> Option<String> {
+        let real = self.follow_links(path, &self.root).ok()?;
+        Some(real.strip_prefix(&self.root).ok()?.to_str()?.into())
+    }
+
+    pub(super) fn follow_links(&self, path: &Path, fence: &Path) -> Result<PathBuf> {
+        let read_link = |path: &Path| {
+            let inside = path.strip_prefix(&self.root).ok().and_then(Path::to_str);
+            let place = inside.map_or(path.to_owned(), |inside| self.locate(inside));
+            Ok(std::fs::read_link(place).ok())
+        };
+        follow_links(&read_link, path, fence)
     }
 }

@@ -130,9 +130,12 @@ fn code_that_cannot_be_reached_is_listed_in_git_and_outside() {
         ("to-outside".into(), Unreachable::LinkedFolder),
     ];
     let in_git = tree(&env);
-    assert_eq!(in_git.unreachable(&env.target()), expected);
+    assert_eq!(in_git.unreachable(&Target::folder(env.target())), expected);
     fs::remove_dir_all(env.path(".git")).unwrap();
-    assert_eq!(tree(&env).unreachable(&env.target()), expected.split_off(2));
+    assert_eq!(
+        tree(&env).unreachable(&Target::folder(env.target())),
+        expected.split_off(2)
+    );
     assert_eq!(tree(&env), in_git);
 }
 
@@ -151,4 +154,41 @@ fn a_change_outside_a_sparse_checkout_has_the_text_that_git_holds() {
     let change = change_since(&env, "HEAD~");
     assert!(change.0["far/a.js"].patch().ends_with("-one\n+two\n"));
     assert_eq!(change.0["far/b.js"].content, Content::Unreadable);
+}
+
+#[test]
+fn overlays_stack_on_an_old_commit_and_leave_the_disk_alone() {
+    let env = TestEnv::new();
+    env.write("a", "old")
+        .write("gone/b", "old")
+        .write("same", "same")
+        .commit("First");
+    env.git(["rm", "--quiet", "gone/b"]);
+    env.write("a", "new").write("added", "new").commit("Second");
+    let variables = Environment::from_iter([("HOME", env.home())]);
+    let text = |target: &Target| {
+        let tree = Tree::read(target, |_, _| false).unwrap();
+        let line = |it: &Entry| {
+            format!(
+                "{}={}",
+                it.path,
+                target.read_text(&it.path).unwrap().unwrap()
+            )
+        };
+        Vec::from_iter(tree.entries().iter().map(line)).join(" ")
+    };
+    let old = open(&env).at_commit("HEAD~", &variables).unwrap();
+    assert_eq!(text(&old), "a=old gone/b=old same=same");
+    assert!(!old.locate("added").exists() && old.locate("gone").is_dir());
+
+    let file = |text: &str| Some((EntryKind::File, text.into()));
+    let edits = Replacements::from([("a".into(), None), ("new/c".into(), file("planted"))]);
+    let patched = old.with_files(&edits, &variables).unwrap();
+    drop(old);
+    assert_eq!(text(&patched), "gone/b=old new/c=planted same=same");
+    assert_eq!(text(&patched.on_disk()), "a=new added=new same=same");
+    for path in ["../escaped", "/escaped", "same/below", "gone"] {
+        let edits = Replacements::from([(path.into(), file("planted"))]);
+        assert!(patched.with_files(&edits, &variables).is_err(), "{path}");
+    }
 }

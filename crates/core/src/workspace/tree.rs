@@ -57,6 +57,8 @@ pub struct Tree {
     /// Submodules and nested repositories.
     repositories: BTreeMap<String, Unreachable>,
     uncommitted: HashSet<String>,
+    /// The files that were found on disk and that git does not track.
+    untracked: HashSet<String>,
     /// What could not be listed.
     pub warnings: Vec<String>,
 }
@@ -98,11 +100,31 @@ impl Tree {
     /// `leave_out` is asked about each file: its relative path, and whether git tracks it. The
     /// path of another repository ends in `/`.
     pub fn read(target: &Target, leave_out: impl Fn(&str, bool) -> bool + Sync) -> Result<Self> {
-        Ok(Self::read_with_unstaged(target, leave_out)?.0)
+        let Some(overlay) = &target.overlay else {
+            return Ok(Self::read_with_unstaged(target, leave_out)?.0);
+        };
+        let mut tree = overlay.tree.clone();
+        let wanted = |path: &str| {
+            let tracked = !overlay.tree.untracked.contains(path);
+            !is_ours(path, tracked) && !leave_out(path, tracked)
+        };
+        tree.entries.retain(|entry| wanted(&entry.path));
+        tree.absent.retain(|path, _| wanted(path));
+        (tree.repositories).retain(|path, _| wanted(&format!("{path}/")));
+        Ok(tree)
     }
 
+    /// What is on disk, whether or not the target has an overlay.
     pub fn read_with_unstaged(
         target: &Target,
+        leave_out: impl Fn(&str, bool) -> bool + Sync,
+    ) -> Result<(Self, Unstaged)> {
+        Self::from_listing(target, FileListing::of(target)?, leave_out)
+    }
+
+    pub(super) fn from_listing(
+        target: &Target,
+        listing: FileListing,
         leave_out: impl Fn(&str, bool) -> bool + Sync,
     ) -> Result<(Self, Unstaged)> {
         let wanted = |path: &str, tracked| !is_ours(path, tracked) && !leave_out(path, tracked);
@@ -112,8 +134,9 @@ impl Tree {
             unstaged,
             sparse,
             nested,
+            unmerged: _,
             warnings,
-        } = FileListing::of(target)?;
+        } = listing;
         let sha256 = target.git.as_ref().is_some_and(|git| git.checkout.sha256);
         entries.retain(|entry| wanted(&entry.path, true));
         let unknown: Vec<_> = unknown
@@ -138,7 +161,11 @@ impl Tree {
             ..entries.into_iter().collect()
         };
         for path in &unknown {
-            tree.compare_with_index(&path.to_string_lossy(), &unstaged);
+            let path = path.to_string_lossy();
+            tree.compare_with_index(&path, &unstaged);
+            if target.git.is_none() || !unstaged.is_tracked(&path) {
+                tree.untracked.insert(path.into());
+            }
         }
         let submodules = unstaged.submodules.iter().cloned();
         tree.repositories = submodules
@@ -171,6 +198,30 @@ impl Tree {
             }
             _ => {}
         }
+    }
+
+    /// What the index has for each file that differs from it.
+    pub(super) fn differing_from_index(
+        &self,
+        unstaged: &Unstaged,
+    ) -> BTreeMap<String, Option<Entry>> {
+        let in_index = |path: &String| {
+            let (kind, id) = unstaged.files.get(path)?.clone()?;
+            let path = path.as_str().into();
+            Some(Entry { path, kind, id })
+        };
+        let paths = self.uncommitted.iter();
+        paths.map(|path| (path.clone(), in_index(path))).collect()
+    }
+
+    /// The tree with these files put in, or for `None` taken out.
+    pub(super) fn with(mut self, files: BTreeMap<String, Option<Entry>>) -> Self {
+        (self.entries).retain(|entry| !files.contains_key(entry.path.as_str()));
+        self.absent.retain(|path, _| !files.contains_key(path));
+        self.sparse.retain(|path| !files.contains_key(path));
+        self.entries.extend(files.into_values().flatten());
+        self.entries.sort_by(|a, b| a.path.cmp(&b.path));
+        self
     }
 
     /// The files of a commit, relative to the top of the repository.
@@ -207,19 +258,25 @@ impl Tree {
         self.sparse.contains(path)
     }
 
+    /// Whether a path leads into a submodule or a nested repository.
+    pub fn is_in_another_repository(&self, path: &str) -> bool {
+        self.repositories.keys().any(|place| is_within(path, place))
+    }
+
     /// Whether this file is untracked or differs from the index. Outside git, none is.
     pub fn is_uncommitted(&self, path: &str) -> bool {
         self.uncommitted.contains(path)
     }
 
-    /// Where there may be code that is not among these files, sorted by path. `root` is the target's.
-    pub fn unreachable(&self, root: &Path) -> Vec<(String, Unreachable)> {
+    /// Where there may be code that is not among these files, sorted by path.
+    pub fn unreachable(&self, target: &Target) -> Vec<(String, Unreachable)> {
+        let root = &target.root;
         let leads_away = |link: &&Entry| {
             let holds_files = |end: &Path| {
                 end.strip_prefix(root)
                     .is_ok_and(|inside| !self.below(&inside.to_string_lossy()).is_empty())
             };
-            let end = root.join(&link.path).canonicalize();
+            let end = target.follow_links(&root.join(&link.path), Path::new("/"));
             end.is_ok_and(|end| end.is_dir() && !holds_files(&end))
         };
         let links = self
@@ -255,13 +312,11 @@ impl Tree {
         &rest[..rest.partition_point(|entry| entry.path.starts_with(&prefix))]
     }
 
-    /// The blob id of any file under `root`, a project file or not. It is empty if there is none.
-    pub fn id_of(&self, root: &Path, path: &str) -> String {
-        let outside = || {
-            read_entry(root, Path::new(path), false)
-                .ok()
-                .flatten()
-                .map(|entry| entry.id)
+    /// The blob id of any file of the target, a project file or not. It is empty if there is none.
+    pub fn id_of(&self, target: &Target, path: &str) -> String {
+        let outside = || match target.overlay {
+            Some(_) => None,
+            None => Some(read_entry(&target.root, Path::new(path), false).ok()??.id),
         };
         self.get(path)
             .map(|entry| entry.id.clone())
@@ -293,6 +348,11 @@ pub(super) fn is_ours(path: &str, tracked: bool) -> bool {
         Run::holds(inside, tracked)
             || !tracked && (before.is_empty() || inside.starts_with(".state/"))
     })
+}
+
+/// Whether a relative path is `place`, or lies below it.
+pub fn is_within(path: &str, place: &str) -> bool {
+    (path.strip_prefix(place)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// What leads to `folder` in a path, with its last `/`, and what is inside it.

@@ -23,6 +23,9 @@ const EXPLORED_BYTES: usize = 200_000;
 pub struct DryRun {
     pub schema: u32,
     pub target: String,
+    /// The files and folders that the run is narrowed to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
     pub warnings: Vec<String>,
     pub checks: Vec<DryRunCheck>,
     /// What inspecting all that is pending would cost, if this run would leave some of it.
@@ -109,6 +112,7 @@ pub fn dry_run(plan: &Plan, survey: &Survey) -> DryRun {
     DryRun {
         schema: 1,
         target: plan.subject.target.root.display().to_string(),
+        paths: plan.subject.narrowed_to.clone(),
         checks: (0..plan.checks.len()).map(&mut dry_run_check).collect(),
         finishing: schedule.leaves_work().then(|| whole().into_iter().sum()),
         warnings,

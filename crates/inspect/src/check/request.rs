@@ -15,6 +15,12 @@ use doublecheck_core::workspace::config::SettingsSource;
 #[derive(Clone, Default)]
 pub struct RunRequest {
     pub target: Option<PathBuf>,
+    /// The files and folders to inspect. With none, the whole target is.
+    pub paths: Vec<PathBuf>,
+    /// Judge git's index, against HEAD unless `base` names another commit.
+    pub staged: bool,
+    /// Where no setting names a severity to fail on, any will do.
+    pub fail_on_findings: bool,
     pub checks_dirs: Vec<PathBuf>,
     /// The target is one of many: `checks_dirs` add to its own checks, and it may have none, or lack
     /// those that are named.
@@ -42,6 +48,12 @@ pub struct RunRequest {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Recorded {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    paths: Vec<PathBuf>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    staged: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    fail_on_findings: bool,
     checks_dirs: Vec<PathBuf>,
     checks: Vec<String>,
     context: Option<PathBuf>,
@@ -111,6 +123,9 @@ impl RunRequest {
             prices: _,
         } = self.flags.clone();
         let recorded = Recorded {
+            paths: self.paths.iter().map(absolute).collect(),
+            staged: self.staged,
+            fail_on_findings: self.fail_on_findings,
             checks_dirs: self.checks_dirs.iter().map(absolute).collect(),
             checks: self.checks.clone(),
             context: self.context.as_ref().map(absolute),
@@ -171,7 +186,19 @@ impl RunRequest {
                 "leave out `--check` and `--checks-dir`, or start a new run"
             )
         );
+        let paths = self.paths.iter().map(std::path::absolute);
+        let paths = paths.collect::<Result<Vec<_>, _>>()?;
+        ensure!(
+            (paths.is_empty() || paths == was.paths) && (was.staged || !self.staged),
+            hinted(
+                "a resumed run keeps its own files",
+                "leave out the paths and `--staged`, or start a new run"
+            )
+        );
         Ok(Self {
+            paths: was.paths,
+            staged: was.staged,
+            fail_on_findings: self.fail_on_findings || was.fail_on_findings,
             target: self.target.or(Some(earlier.target.clone().into())),
             checks_dirs: was.checks_dirs,
             checks: was.checks,

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::files::{Omitted, Subject};
+use super::files::{Omitted, Subject, name_some};
 use super::plan::{Plan, Planner};
 use super::rules::TrustedInputs;
 use super::store::{self, Database, RunDir};
-use super::{DISMISSED_FILE, Dismissals, Resources, RunRequest};
-use doublecheck_core::types::Run;
+use super::{DISMISSED_FILE, Dismissals, Resources, RunRequest, find_project};
+use doublecheck_core::types::{Environment, Run, Severity};
 use doublecheck_core::workspace::{Base, STATE_DIR, Target, Tree, config, files};
 use doublecheck_runtime::agent::Agent;
 use doublecheck_runtime::sandbox::{Secrets, View};
@@ -42,7 +42,11 @@ impl RunPlan {
             request = request.resuming(&earlier, directory)?;
             resumed = Some((earlier, directory.to_owned()));
         }
-        let target = Target::open(request.target.as_deref().unwrap_or(Path::new(".")), env)?;
+        let root = find_project(request.target.as_deref(), &request.checks_dirs, env)?;
+        let mut target = Target::open(&root, env)?;
+        if request.staged {
+            target = target.with_commit_index(env)?;
+        }
         View::admit(&target.root)?;
         if let Some((_, directory)) = &resumed {
             ensure!(
@@ -51,14 +55,19 @@ impl RunPlan {
                 "that run is committed to the target, so it is the target's word and cannot be resumed"
             );
         }
-        let base = request.base.as_ref().map(|name| Base::find(&target, name));
-        let base = base.transpose()?;
+        let (judged, base) = judged_and_base(&target, &request, env)?;
+        let is_next_commit = request.staged && request.base.is_none();
         let rules = TrustedInputs {
             target: &target,
-            base: base.as_ref().filter(|_| !request.checks_from_head),
+            base: base
+                .as_ref()
+                .filter(|_| !request.checks_from_head && !is_next_commit),
         };
         let mut warnings = Vec::new();
-        let settings = rules.settings(&request.flags, env, &mut warnings)?;
+        let mut settings = rules.settings(&request.flags, env, &mut warnings)?;
+        if request.fail_on_findings {
+            settings.fail_on.get_or_insert(Severity::Low);
+        }
         let dismissals = Dismissals::read(&target, rules.revision())?;
         let agent = Planner::agent(&request, &settings, resources)?;
 
@@ -68,8 +77,15 @@ impl RunPlan {
         let own_files = own_files.chain(&request.context).chain(&request.baseline);
         let secrets = Secrets::new(&target.root, &settings.hide, &settings.unhide, &output, env)?;
         let omitted = Omitted::of_run(secrets, &target.root, &output, own_files);
-        let subject = Subject::read(target.clone(), base.as_ref(), omitted, env)?;
+        let mut subject = Subject::read(judged, base.as_ref(), omitted, env)?;
+        subject.narrow(&request.paths)?;
+        if is_next_commit {
+            subject.accept_new_suppressions();
+        }
         let (checks, check_files) = rules.checks(&request, &subject.tree, env, &mut warnings)?;
+        if request.staged && rules.base.is_none() {
+            warnings.extend(unstaged_rules(&subject.target, &check_files));
+        }
         let context = request.context.as_deref();
         let context = context.map(|path| read_context(&target, &subject.tree, path));
         let context = context.transpose()?.unwrap_or_default();
@@ -115,6 +131,11 @@ impl RunPlan {
         })
     }
 
+    /// What the run is held to, if that is less than the working tree.
+    pub fn narrowed_to(&self) -> Option<String> {
+        Run::extent(&self.plan.subject.narrowed_to, self.request.staged)
+    }
+
     /// A run with no cache still needs its own verdicts, to be resumed.
     pub(super) fn keep_verdicts_in(&mut self, directory: &Path) {
         let (file, databases) = (
@@ -125,6 +146,40 @@ impl RunPlan {
             databases.push(Arc::new(Database::new(file, u64::MAX)));
         }
     }
+}
+
+/// The target as it is judged, and the commit that its change is measured from.
+fn judged_and_base(
+    target: &Target,
+    request: &RunRequest,
+    env: &Environment,
+) -> Result<(Target, Option<Base>)> {
+    let base = || match &request.base {
+        Some(name) => Base::find(target, name).map(Some),
+        None => request.staged.then(|| Base::head(target)).transpose(),
+    };
+    if !request.staged {
+        return Ok((target.clone(), base()?));
+    }
+    // Each waits for git to list every file.
+    let (staged, base) = rayon::join(|| target.staged(env), base);
+    Ok((staged?, base?))
+}
+
+/// The rules are the user's own and come from the disk, so they need not be what is committed.
+fn unstaged_rules(staged: &Target, check_files: &[PathBuf]) -> Option<String> {
+    let overlay = staged.overlay.as_ref()?;
+    let checks = (check_files.iter()).filter_map(|it| it.strip_prefix(&staged.root).ok()?.to_str());
+    let differs = |path: &&str| {
+        overlay.stores(path) || staged.root.join(path).exists() && !staged.locate(path).exists()
+    };
+    let all = [config::FILE_NAME, DISMISSED_FILE]
+        .into_iter()
+        .chain(checks);
+    let names = name_some(all.filter(differs));
+    (!names.is_empty()).then(|| {
+        format!("these are used as they are on disk, which is not what is staged: {names}")
+    })
 }
 
 fn read_context(target: &Target, tree: &Tree, path: &Path) -> Result<String> {

@@ -53,7 +53,7 @@ impl Sweep {
         }
         let read =
             |view: Arc<View>| Ok(((self.request.judge_rules)(&subject.target, &view)?, view));
-        let (rules, view) = match subject.view().and_then(read) {
+        let (rules, view) = match subject.view(&[]).and_then(read) {
             Ok(read) => read,
             Err(error) => {
                 shown.push(SweptRule {

@@ -18,6 +18,7 @@ mod measure;
 mod one_check;
 mod sandbox_memory;
 mod source;
+mod staged;
 mod sweep_night;
 mod tokens;
 mod vm_start;
@@ -35,6 +36,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("many-hidden", many_hidden::run),
     ("first-byte", first_byte::run),
     ("cached-rerun", cached_rerun::run),
+    ("staged", staged::run),
     ("large-project", large_project::run),
     ("many-findings", many_findings::run),
     ("bytes-sent", tokens::bytes_sent),

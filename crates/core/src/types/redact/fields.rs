@@ -75,8 +75,10 @@ impl Redact for Run {
             target: _,
             prefix: _,
             anchor: _,
+            paths: _,
             // These hold no text.
             schema: _,
+            staged: _,
             started: _,
             seconds: _,
             selected: _,

@@ -145,11 +145,14 @@ impl<'a> Observed<'a> {
         // One that git ignores is in no index, so its name in a call has to do.
         let is_readable = |path: &str| {
             let is_plain = |part| matches!(part, Component::Normal(_));
-            let full = target.root.join(path);
+            let is_shown = |real: String| {
+                self.subject.holds(&real)
+                    && view.shows(&target.root.join(&real))
+                    && target.locate(&real).is_file()
+            };
             tree.get(path).is_some()
                 || Path::new(path).components().all(is_plain)
-                    && target.resolve(&full).is_ok_and(|real| view.shows(&real))
-                    && full.is_file()
+                    && (target.resolve_as_seen(&target.root.join(path))).is_some_and(is_shown)
         };
         let read = cited.filter(|path| is_readable(path)).map(String::from);
         let read = read.chain(self.glimpsed().into_iter().map(String::from));

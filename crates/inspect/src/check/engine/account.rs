@@ -14,7 +14,7 @@ use crate::check::files::{FileIndex, FileRole, MANY_FILES, Scope, Subject};
 use crate::check::plan::{Inspection, Plan};
 use crate::check::scope_filter::{FileState, ScopeFilter};
 use crate::check::store::{
-    ANY_CONTENT, Key, RecordId, VerdictRecord, VerdictRow, record_id_at, verdict_key,
+    ANY_CONTENT, Key, RecordId, Store, VerdictRecord, VerdictRow, record_id_at, verdict_key,
 };
 use doublecheck_core::types::Finding;
 
@@ -257,10 +257,20 @@ impl Account {
         let live = records.read.values().flatten();
         let live = live.filter(|found| !found.rows.is_empty() && !found.is_whole);
         let all: Vec<_> = live.flat_map(of_record).collect();
-        let keys: Vec<_> = all.iter().map(|follow_up| follow_up.key).collect();
-        let judged: HashMap<_, _> = records.claim(&keys, |_| None).into_iter().collect();
-        let open = (0..).zip(all).filter(|(at, _)| !judged.contains_key(at));
-        self.follow_ups = open.map(|(_, follow_up)| follow_up).collect();
+        let mut unjudged = |all: Vec<FollowUp>| -> Vec<_> {
+            let keys: Vec<_> = all.iter().map(|follow_up| follow_up.key).collect();
+            let judged: HashMap<_, _> = records.claim(&keys, |_| None).into_iter().collect();
+            let open = (0..).zip(all).filter(|(at, _)| !judged.contains_key(at));
+            open.map(|(_, follow_up)| follow_up).collect()
+        };
+        self.follow_ups = unjudged(all);
+        // A narrowed run's inspector is told only of the dependents among its own paths.
+        if !subject.narrowed_to.is_empty() {
+            for FollowUp { key, .. } in &mut self.follow_ups {
+                *key = Store::key_of(&(*key, &subject.narrowed_to));
+            }
+            self.follow_ups = unjudged(std::mem::take(&mut self.follow_ups));
+        }
         let paths = self.follow_ups.iter().map(|it| (it.key, it.path.clone()));
         self.pending_follow_ups = paths.collect();
     }

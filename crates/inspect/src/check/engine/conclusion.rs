@@ -58,7 +58,12 @@ pub struct Conclusion {
 /// Where a check's last result in this checkout is kept.
 fn place(plan: &Plan, index: usize) -> Key {
     let Subject { target, change, .. } = &plan.subject;
-    Store::key_of(&(&target.root, change.is_some(), plan.checks[index].file.id()))
+    let whole = (&target.root, change.is_some(), plan.checks[index].file.id());
+    // A narrowed run must not push out what the checkout remembers of all its files.
+    match plan.subject.narrowed_to.is_empty() {
+        true => Store::key_of(&whole),
+        false => Store::key_of(&(whole, "narrowed")),
+    }
 }
 
 /// Of all that a whole result depends on, beside the files outside its scope.

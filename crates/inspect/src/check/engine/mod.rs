@@ -41,6 +41,8 @@ use doublecheck_runtime::runner::Runner;
 const WORTH_WAITING_BYTES: usize = 1500;
 /// How long a batch's other checks wait for the reply to its first.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// By then a job has started and waits for the model.
+const FIRST_CALL_IS_UNDER_WAY: Duration = Duration::from_millis(500);
 
 /// What is known of each of a plan's checks, before any agent runs.
 pub struct Survey {
@@ -179,7 +181,7 @@ impl Survey {
         let first = first.and_then(|index| plan.checks[index].inspection());
         let mut view = Arc::default();
         if let Some(inspection) = first {
-            view = block_in_place(|| plan.subject.view())?;
+            view = block_in_place(|| plan.subject.view(&plan.settings.mounts))?;
             runner.warm_up(inspection.agent.kind, view.clone()).await?;
         }
         let missing_streams = self.missing_streams(plan, output);
@@ -207,7 +209,19 @@ impl Survey {
                 .collect(),
             on_outcome,
         };
-        let disturbed = engine.run(&schedule).await;
+        // Someone waits for a commit, so the index that a tool's output needs is built while the model thinks.
+        let prepare = async {
+            if plan.subject.target.overlay.is_some() {
+                tokio::time::sleep(FIRST_CALL_IS_UNDER_WAY).await;
+                block_in_place(|| plan.subject.index());
+            }
+            std::future::pending().await
+        };
+        let disturbed = tokio::select! {
+            biased;
+            disturbed = engine.run(&schedule) => disturbed,
+            never = prepare => never,
+        };
         let tree_changed =
             disturbed || first.is_some() && block_in_place(|| plan.subject.has_changed());
         let changed = "the target changed during the run, so the results may not match it; verdicts on what changed were not kept";

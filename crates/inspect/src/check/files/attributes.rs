@@ -4,7 +4,7 @@
 use anyhow::Result;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use doublecheck_core::workspace::{Base, EntryKind, Revision, Target, Tree};
+use doublecheck_core::workspace::{Base, EntryKind, Revision, Target, Tree, files};
 
 const FILE_NAME: &str = ".gitattributes";
 const NAMES: [&str; 2] = ["linguist-generated", "linguist-vendored"];
@@ -25,7 +25,7 @@ pub struct Attributes {
 impl Attributes {
     pub fn read(target: &Target, tree: &Tree, base: Option<&Base>) -> Result<Self> {
         let (prefix, at_base) = (target.prefix(), base.map(Base::tree));
-        let inside = at_base.as_ref().unwrap_or(tree).entries().iter();
+        let inside = at_base.as_deref().unwrap_or(tree).entries().iter();
         let inside = inside.filter(|entry| entry.kind != EntryKind::Link);
         let inside = inside.filter_map(|entry| entry.path.strip_suffix(FILE_NAME));
         let inside = inside.filter(|folder| folder.is_empty() || folder.ends_with('/'));
@@ -42,6 +42,11 @@ impl Attributes {
         let revision = base.map_or(Revision::Working, Revision::Base);
         // As in git, a file that cannot be used sets nothing.
         let read = |folder: String| {
+            let in_overlay = target.overlay.is_some() && base.is_none();
+            if let Some(inside) = folder.strip_prefix(&target.prefix()).filter(|_| in_overlay) {
+                let file = target.locate(&format!("{inside}{FILE_NAME}"));
+                return Some((folder, files::read_text(&file, MAX_BYTES).ok()?));
+            }
             let file = target.top().join(&folder).join(FILE_NAME);
             let file = revision.resolve_in(target, &file).ok()?;
             Some((folder, revision.read_text(&file, MAX_BYTES).ok()??))

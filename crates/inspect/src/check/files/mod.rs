@@ -5,11 +5,14 @@ mod attributes;
 mod earlier;
 mod exclusion;
 pub mod listing;
+mod narrowing;
 mod omitted;
 mod scope;
 mod unreachable;
 
+use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -37,12 +40,16 @@ pub struct Subject {
     /// With a change, only its files are under review.
     pub change: Option<Change>,
     pub base: Option<BaseRecord>,
+    /// The files and folders that the run is held to, sorted. With none, it is about all.
+    pub narrowed_to: Vec<String>,
     /// Just before the tree was read.
     pub began: SystemTime,
     pub exclusions: Exclusions,
     /// The scopes of checks that explore. Their files are the first that tools' output is traced to.
     pub explored: Vec<Arc<Scope>>,
     changed_paths: Vec<String>,
+    /// The files to which the change adds a suppression that counts at once.
+    newly_suppressing: HashSet<String>,
     omitted: Omitted,
     env: Environment,
     /// A run that finds nothing changed needs none of these three.
@@ -67,7 +74,7 @@ impl Subject {
         omitted: Omitted,
         env: &Environment,
     ) -> Result<Self> {
-        let began = SystemTime::now();
+        let began = (target.overlay.as_ref()).map_or_else(SystemTime::now, |it| it.began);
         let leave_out = |path: &str, tracked| omitted.holds(path, tracked);
         let tree = Tree::read(&target, leave_out)?;
         let change = base
@@ -78,6 +85,8 @@ impl Subject {
             base: base.zip(change.as_ref()).map(describe),
             changed_paths: change.iter().flat_map(|it| it.0.keys().cloned()).collect(),
             explored: Vec::new(),
+            narrowed_to: Vec::new(),
+            newly_suppressing: HashSet::new(),
             env: env.clone(),
             excluded_by_name: OnceLock::new(),
             facts: OnceLock::new(),
@@ -88,6 +97,17 @@ impl Subject {
             began,
             omitted,
         })
+    }
+
+    /// For a change that is the user's own next commit. Otherwise none that suppresses a false alarm
+    /// could ever be made.
+    pub fn accept_new_suppressions(&mut self) {
+        let added = (self.base.iter_mut()).flat_map(|base| base.new_suppressions.drain(..));
+        self.newly_suppressing = added.map(|it| it.path.to_string()).collect();
+    }
+
+    pub fn counts_new_suppressions(&self, path: &str) -> bool {
+        self.newly_suppressing.contains(path)
     }
 
     pub fn count(&self) -> usize {
@@ -123,6 +143,10 @@ impl Subject {
         if changed.is_some_and(|changed| changed.old_is_missing) {
             out.push(0);
         }
+        // Such a verdict must not let the same change pass a review that distrusts it.
+        if changed.is_some_and(|changed| self.counts_new_suppressions(changed.path())) {
+            out.push(1);
+        }
         let versions = match changed {
             Some(changed) => [changed.old.as_ref(), changed.new.as_ref()],
             None => [None, Some(&self.tree.entries()[file as usize])],
@@ -142,10 +166,19 @@ impl Subject {
             return short_id(&entry.id).into();
         }
         let id = match self.below(path) {
-            [] => self.tree.id_of(&self.target.root, path),
+            [] => self.tree.id_of(&self.target, path),
             entries => Tree::hash_of(entries),
         };
         short_id(&id).into()
+    }
+
+    /// Whether anything has this very path. Only a project file is also known by its lossy name,
+    /// since no mask would match that.
+    pub fn holds(&self, path: &str) -> bool {
+        match self.target.overlay {
+            Some(_) => self.target.locate(path).exists(),
+            None => self.target.root.join(path).exists(),
+        }
     }
 
     /// The project files in a folder, which may be `.`.
@@ -224,14 +257,23 @@ impl Subject {
         self.index.get_or_init(|| LineIndex::build(self))
     }
 
-    pub fn view(&self) -> Result<Arc<View>> {
-        View::of(&self.target, &self.tree, &self.omitted.secrets, &self.env).map(Arc::new)
+    /// `toolchains` are what the user mounts.
+    pub fn view(&self, toolchains: &[PathBuf]) -> Result<Arc<View>> {
+        View::of(
+            &self.target,
+            &self.tree,
+            &self.omitted.secrets,
+            toolchains,
+            &self.env,
+        )
+        .map(Arc::new)
     }
 
     /// Whether the file was written to since the tree was read. It goes by time rather than content,
     /// so that an edit that was undone is noticed too.
     pub fn is_touched(&self, path: &str) -> bool {
         match self.target.locate(path).symlink_metadata() {
+            _ if (self.target.overlay.as_ref()).is_some_and(|it| it.stores(path)) => false,
             Ok(file) => {
                 let changed =
                     UNIX_EPOCH + Duration::new(file.ctime() as u64, file.ctime_nsec() as u32);
@@ -245,7 +287,11 @@ impl Subject {
     }
 
     /// Whether the project is no longer what was read. A log that the run's output goes to does not count.
+    /// An overlay's files are fixed, but for those that [`Self::is_touched`] tells of.
     pub fn has_changed(&self) -> bool {
+        if self.target.overlay.is_some() {
+            return false;
+        }
         let counts = |entry: &&doublecheck_core::workspace::Entry| {
             self.exclusions.by_name(&entry.path) != Some(Exclusion::Generated)
         };

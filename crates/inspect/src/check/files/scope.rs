@@ -117,7 +117,9 @@ impl Scopes {
         let covered = |index: &FileIndex| {
             let path = subject.path(*index);
             let former = || subject.changed(path)?.former_path();
-            covers(path) || former().is_some_and(covers)
+            let is_asked_for = |path: &str| subject.is_asked_for(path);
+            (is_asked_for(path) || former().is_some_and(is_asked_for))
+                && (covers(path) || former().is_some_and(covers))
         };
         let named = patterns.wanted.as_ref().map(Globs::folder);
         let folder = format!("{}{}", file.folder, named.unwrap_or_default());

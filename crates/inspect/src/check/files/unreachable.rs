@@ -19,10 +19,10 @@ pub fn name_some(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 impl Subject {
     /// `excluded` is what the config takes out of every scope.
     pub fn warnings(&self, excluded: &Globs) -> Vec<String> {
-        let mut all = self.tree.unreachable(&self.target.root);
+        let mut all = self.tree.unreachable(&self.target);
         all.retain(|(path, _)| {
             let is_excluded = excluded.matches(path) || excluded.matches(format!("{path}/\0"));
-            !is_excluded && self.changed(path).is_none()
+            !is_excluded && self.is_asked_for(path) && self.changed(path).is_none()
         });
         let kinds = [
             (Unreachable::Sparse, "files outside the sparse checkout"),

@@ -138,6 +138,7 @@ impl Arguments {
         let place = self.place(mount.path());
         match mount {
             Mount::Bind(path) => self.bind(path, path),
+            Mount::Substitute(path, source) => self.bind(source, path),
             Mount::Blank(_) => {
                 self.push("--tmpfs", &[&place]);
                 self.to_seal.push(place);

@@ -43,7 +43,7 @@ pub fn lay_out(
     for mount in &mounts {
         let piece = match mount {
             Mount::Bind(path) if !path.is_dir() => Piece::File(b""),
-            Mount::Bind(_) | Mount::Blank(_) => Piece::Directory,
+            Mount::Bind(_) | Mount::Substitute(..) | Mount::Blank(_) => Piece::Directory,
             Mount::Hide(_) => Piece::Unreadable,
             Mount::Text(_, content) => Piece::File(content),
         };
@@ -58,6 +58,7 @@ pub fn lay_out(
     };
     let bind = |mount: &&Mount| match mount {
         Mount::Bind(path) => Some((path.clone(), path.clone())),
+        Mount::Substitute(path, source) => Some((source.clone(), path.clone())),
         Mount::Text(path, _) if in_a_blank(path) => None,
         made_up => Some((
             root.join(made_up.path().strip_prefix("/").ok()?),
@@ -139,7 +140,9 @@ fn nested_mounts(view: &View) -> Vec<Mount> {
         .lines()
         .filter_map(|line| Some(unescape(line.split(' ').nth(1)?).into()))
         .collect();
-    places.retain(|place| *place != view.target && view.shows(place));
+    let is_bound_with_more =
+        |place: &Path| matches!(view.mount_over(place), Some(Mount::Bind(it)) if it != place);
+    places.retain(|place| view.shows(place) && is_bound_with_more(place));
     places.sort();
     places.dedup();
     places.into_iter().map(Mount::Bind).collect()

@@ -83,7 +83,8 @@ impl ViewArchive {
         };
         for mount in mounts.values() {
             match mount {
-                Mount::Bind(path) => packer.tree(path, &mounts),
+                Mount::Bind(path) => packer.tree(path, path, &mounts),
+                Mount::Substitute(path, source) => packer.tree(path, source, &mounts),
                 Mount::Blank(path) => packer.made_up(path, EntryType::Directory, 0o755, b""),
                 Mount::Hide(path) => packer.made_up(path, EntryType::Regular, 0, b""),
                 Mount::Text(path, text) => packer.made_up(path, EntryType::Regular, 0o644, text),
@@ -142,7 +143,7 @@ fn uncovered(view: &View) -> BTreeMap<&Path, &Mount> {
 
 fn roots<'a>(mounts: &BTreeMap<&'a Path, &Mount>) -> Result<Vec<&'a Path>> {
     let directory = |(path, mount): (&&'a Path, &&Mount)| match mount {
-        Mount::Blank(_) => Some(*path),
+        Mount::Blank(_) | Mount::Substitute(..) => Some(*path),
         Mount::Bind(_) if path.is_dir() => Some(*path),
         // A volume cannot be a file.
         _ => path.parent(),
@@ -163,18 +164,20 @@ struct Packer<'a> {
 }
 
 impl Packer<'_> {
-    /// All below `top`, but for what has a mount of its own.
-    fn tree(&mut self, top: &Path, mounts: &BTreeMap<&Path, &Mount>) -> Result<()> {
-        let mut pending = vec![(top.to_owned(), Some(top.symlink_metadata()?))];
-        while let Some((path, metadata)) = pending.pop() {
+    /// All below `source` as if it were at `top`, but for what has a mount of its own.
+    fn tree(&mut self, top: &Path, source: &Path, mounts: &BTreeMap<&Path, &Mount>) -> Result<()> {
+        let metadata = Some(source.symlink_metadata()?);
+        let mut pending = vec![(top.to_owned(), source.to_owned(), metadata)];
+        while let Some((path, source, metadata)) = pending.pop() {
             // The target is live, so anything may have gone since it was listed.
             let Some(metadata) = metadata else { continue };
             let children = self
-                .entry(&path, &metadata)
+                .entry(&path, &source, &metadata)
                 .with_context(|| format!("cannot put `{}` in the snapshot", path.display()))?;
             for child in children.into_iter().flatten().flatten() {
-                if !mounts.contains_key(&*child.path()) {
-                    pending.push((child.path(), child.metadata().ok()));
+                let place = path.join(child.file_name());
+                if !mounts.contains_key(&*place) {
+                    pending.push((place, child.path(), child.metadata().ok()));
                 }
             }
         }
@@ -182,7 +185,12 @@ impl Packer<'_> {
     }
 
     /// Adds one entry, and lists it if it is a directory. Sockets and devices are left out.
-    fn entry(&mut self, path: &Path, metadata: &Metadata) -> Result<Option<fs::ReadDir>> {
+    fn entry(
+        &mut self,
+        path: &Path,
+        source: &Path,
+        metadata: &Metadata,
+    ) -> Result<Option<fs::ReadDir>> {
         // The guest's user owns it all, and may read whatever the host's could.
         let stamped = |kind, owner: u32| {
             let mut header = header(kind, metadata.mode() & 0o777 | owner);
@@ -191,13 +199,13 @@ impl Packer<'_> {
         };
         if metadata.is_dir() {
             self.append(path, stamped(EntryType::Directory, 0o700), b"")?;
-            return match fs::read_dir(path) {
+            return match fs::read_dir(source) {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
                 listed => Ok(files::if_present(listed)?),
             };
         }
         if metadata.is_symlink() {
-            if let Some(to) = files::if_present(fs::read_link(path))? {
+            if let Some(to) = files::if_present(fs::read_link(source))? {
                 let name = self.admit(path, 0)?;
                 self.archive
                     .append_link(&mut stamped(EntryType::Symlink, 0), name, to)?;
@@ -205,7 +213,7 @@ impl Packer<'_> {
         } else if metadata.is_file() {
             // It may have become a link or a FIFO since it was looked at.
             let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            match rustix::fs::open(path, flags, Mode::empty()) {
+            match rustix::fs::open(source, flags, Mode::empty()) {
                 Ok(file) => self.file(path, stamped(EntryType::Regular, 0o400), file.into())?,
                 Err(Errno::NOENT | Errno::LOOP) => {}
                 Err(Errno::ACCESS) => self.made_up(path, EntryType::Regular, 0, b"")?,

@@ -68,7 +68,11 @@ pub fn mounts(target: &Target, nested: &[PathBuf], env: &Environment) -> Result<
         for alternate in alternates(&repository.common_dir.join("objects")) {
             mounts.add(Mount::Bind(alternate));
         }
-        if repository.root != target.root {
+        let usual_index = repository.git_dir.join("index");
+        if repository.root == target.root && git.index() != usual_index {
+            let index = fs::read(git.index()).context("cannot read git's index")?;
+            mounts.add(Mount::Text(usual_index, index));
+        } else if repository.root != target.root {
             let dot_git = repository.root.join(".git");
             if dot_git != repository.git_dir {
                 mounts.add(Mount::Text(
@@ -77,7 +81,7 @@ pub fn mounts(target: &Target, nested: &[PathBuf], env: &Environment) -> Result<
                 ));
             }
             if let Some(index) = index_of_subdirectory(git, &target.root)? {
-                mounts.add(Mount::Text(repository.git_dir.join("index"), index));
+                mounts.add(Mount::Text(usual_index, index));
             }
         }
     }
@@ -169,8 +173,8 @@ fn index_of_subdirectory(git: &Git, target: &Path) -> Result<Option<Vec<u8>>> {
     let repository = git.repository();
     let scratch = tempfile::tempdir()?;
     let copy = scratch.path().join("index");
-    let index = repository.git_dir.join("index");
-    if index.is_symlink() || files::if_present(fs::copy(&index, &copy))?.is_none() {
+    let index = git.index();
+    if index.is_symlink() || files::if_present(fs::copy(index, &copy))?.is_none() {
         return Ok(None);
     }
     let run = |args: &[&str], input: &[u8]| {

@@ -21,7 +21,7 @@ impl View {
         }
         let mask = |mount: &Mount| {
             let cover = match mount {
-                Mount::Bind(_) => return None,
+                Mount::Bind(_) | Mount::Substitute(..) => return None,
                 Mount::Hide(_) => Cover::Unreadable,
                 Mount::Blank(path) => {
                     Cover::Listing(entries.get(&**path).cloned().unwrap_or_default())

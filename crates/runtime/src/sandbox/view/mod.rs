@@ -3,6 +3,7 @@
 
 mod git;
 mod hidden;
+mod overlay;
 mod secrets;
 
 use std::path::{Path, PathBuf};
@@ -11,9 +12,10 @@ use anyhow::{Result, ensure};
 use doublecheck_guest::layout;
 
 pub use self::secrets::Secrets;
+use super::Toolchains;
 use doublecheck_core::types::{Environment, hinted};
 use doublecheck_core::workspace::config::Settings;
-use doublecheck_core::workspace::{STATE_DIR, Target, Tree};
+use doublecheck_core::workspace::{EntryKind, Layers, STATE_DIR, Target, Tree};
 
 /// bubblewrap takes 9,000 arguments, and slows down long before.
 const MAX_MOUNTS: usize = 2000;
@@ -24,6 +26,8 @@ const LANDMARKS: usize = 16;
 pub enum Mount {
     /// The host's file or directory, at its own path.
     Bind(PathBuf),
+    /// At the first path, the host's directory that has the second.
+    Substitute(PathBuf, PathBuf),
     /// An empty directory, but for later mounts inside it.
     Blank(PathBuf),
     /// In place of a file, something that cannot be read.
@@ -39,6 +43,8 @@ pub struct View {
     pub mounts: Vec<Mount>,
     /// A few project files, by which to tell that a guest sees this very tree.
     pub landmarks: Vec<String>,
+    /// For a target with an overlay, the copies that its mounts need.
+    pub(super) layers: Option<Layers>,
 }
 
 impl View {
@@ -76,7 +82,7 @@ impl View {
     pub fn of_project(target: &Target, settings: &Settings, env: &Environment) -> Result<Self> {
         Self::admit(&target.root)?;
         let (tree, secrets) = Self::project_files(target, settings, env)?;
-        Self::of(target, &tree, &secrets, env)
+        Self::of(target, &tree, &secrets, &settings.mounts, env)
     }
 
     /// The project's files that a guest may read, and what hides the rest.
@@ -115,25 +121,43 @@ impl View {
             .strip_prefix(&self.target)
             .map_or(true, |inside| inside.iter().any(|part| part == ".git"));
         let masks = |mount: &Mount| {
-            !matches!(mount, Mount::Bind(_))
+            !matches!(mount, Mount::Bind(_) | Mount::Substitute(..))
                 && mount.path().starts_with(&self.target)
                 && path.starts_with(mount.path())
         };
-        !in_git_dir && !self.mounts.iter().any(masks)
+        !in_git_dir
+            && !self.mounts.iter().any(masks)
+            && (self.layers.is_none() || self.layers_hold(path))
     }
 
-    pub fn of(target: &Target, tree: &Tree, secrets: &Secrets, env: &Environment) -> Result<Self> {
-        let found = secrets.search(&target.root, tree);
-        let files = tree
-            .entries()
-            .iter()
-            .step_by(tree.entries().len().div_ceil(LANDMARKS).max(1));
-        let landmarks = files
-            .map(|entry| target.root.join(&entry.path).to_string_lossy().into_owned())
-            .collect();
+    /// `toolchains` are what the user mounts.
+    pub fn of(
+        target: &Target,
+        tree: &Tree,
+        secrets: &Secrets,
+        toolchains: &[PathBuf],
+        env: &Environment,
+    ) -> Result<Self> {
+        if let Some(layers) = Layers::of(target, tree, env)? {
+            let toolchains = Toolchains::new(toolchains, env)?;
+            return Self::of_layers(target, tree, layers, secrets, &toolchains, env)?
+                .within_limit();
+        }
+        let found = secrets.search(&target.root, &target.root, tree);
         let mut mounts = vec![Mount::Bind(target.root.clone())];
         mounts.extend(git::mounts(target, &found.git_dirs, env)?);
         mounts.extend(found.masks);
+        Self {
+            target: target.root.clone(),
+            mounts,
+            landmarks: landmarks(target, tree),
+            layers: None,
+        }
+        .within_limit()
+    }
+
+    fn within_limit(self) -> Result<Self> {
+        let mounts = &self.mounts;
         ensure!(
             mounts.len() <= MAX_MOUNTS,
             hinted(
@@ -144,12 +168,20 @@ impl View {
                 "list their folder under `hide` in doublecheck.toml, or under `unhide` in your own config",
             )
         );
-        Ok(Self {
-            target: target.root.clone(),
-            mounts,
-            landmarks,
-        })
+        Ok(self)
     }
+}
+
+/// Of an overlay, only files that a guest finds with the size and time that they have on disk.
+fn landmarks(target: &Target, tree: &Tree) -> Vec<String> {
+    let step = tree.entries().len().div_ceil(LANDMARKS).max(1);
+    let files = tree.entries().iter().step_by(step).filter(|entry| {
+        let overlay = target.overlay.as_ref();
+        overlay.is_none_or(|it| entry.kind != EntryKind::Link && !it.stores(&entry.path))
+    });
+    files
+        .map(|entry| target.root.join(&entry.path).to_string_lossy().into_owned())
+        .collect()
 }
 
 /// The guest's only user, whom programs look up by number.
@@ -165,7 +197,11 @@ pub fn accounts(uid: u32, gid: u32) -> [Mount; 2] {
 
 impl Mount {
     pub fn path(&self) -> &Path {
-        let (Self::Bind(path) | Self::Blank(path) | Self::Hide(path) | Self::Text(path, _)) = self;
+        let (Self::Bind(path)
+        | Self::Substitute(path, _)
+        | Self::Blank(path)
+        | Self::Hide(path)
+        | Self::Text(path, _)) = self;
         path
     }
 }

@@ -138,9 +138,10 @@ impl Secrets {
             .any(|private| Path::new(relative).starts_with(private))
     }
 
-    pub(super) fn search(&self, root: &Path, tree: &Tree) -> FoundSecrets {
+    /// Looks in `folder`, which is the target's `root` or lies in it.
+    pub(super) fn search(&self, root: &Path, folder: &Path, tree: &Tree) -> FoundSecrets {
         let mut found = FoundSecrets::default();
-        let mut pending = vec![root.to_owned()];
+        let mut pending = vec![folder.to_owned()];
         while let Some(directory) = pending.pop() {
             let Ok(entries) = fs::read_dir(&directory) else {
                 // A directory that cannot be listed may still be entered by a known name.
