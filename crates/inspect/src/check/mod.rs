@@ -14,6 +14,7 @@ mod identity;
 mod judge;
 mod load;
 mod plan;
+mod project_root;
 mod prompt;
 mod request;
 mod resources;
@@ -39,6 +40,7 @@ pub use judge::report_problem;
 pub use judge::source::{find_quote, quote_column};
 pub use load::{CHECKS_DIR, CheckFile, CheckSource, MAX_CHECK_BYTES, parse_check, select};
 pub use plan::{Plan, PlannedCheck, Work};
+pub use project_root::find_project;
 pub use request::RunRequest;
 pub use resources::Resources;
 pub use review::{

@@ -144,7 +144,7 @@ impl Plan {
         resources: &Resources,
     ) -> Result<Self> {
         let secrets = Secrets::new(&root, &[], &[], &root.join(STATE_DIR), &resources.env)?;
-        let target = Target { root, git: None };
+        let target = Target::folder(root);
         let subject = Subject::read(target, None, Omitted::only(secrets), &resources.env)?;
         let mut planner = Planner::new(subject, settings.clone(), &[], request, resources)?;
         planner.plan.context = context.into();
@@ -258,6 +258,11 @@ impl<'a> Planner<'a> {
                 (self.plan.subject.explored).extend((!check.shard).then(|| scope.clone()));
                 let mut warnings = Vec::from_iter(self.unmatched_paths(&file, check)?);
                 let work = match (scope.files.is_empty(), &self.plan.subject.change) {
+                    (true, None) if !self.plan.subject.narrowed_to.is_empty() => none(
+                        Status::Skipped,
+                        Cause::NoFiles,
+                        "none of the named files matches its paths",
+                    ),
                     (true, None) => {
                         none(Status::Skipped, Cause::NoFiles, "no file matches its paths")
                     }

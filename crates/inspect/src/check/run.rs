@@ -135,6 +135,10 @@ fn unfinished(run_plan: &RunPlan) -> Run {
         prefix: subject.target.prefix(),
         anchor: subject.tree.anchor(),
         selected: run_plan.selected,
+        paths: (subject.narrowed_to.iter())
+            .map(|path| path.as_str().into())
+            .collect(),
+        staged: run_plan.request.staged,
         stopped: Some(Stop::Interrupted),
         fail_on: plan.settings.fail_on,
         base: subject.base.clone(),

@@ -177,10 +177,9 @@ impl<'a> EvidenceChecker<'a> {
                 depth + 1
             };
         }
-        let real = self.subject.target.resolve(path).ok()?;
-        let relative = real.strip_prefix(root).ok()?.to_str()?;
-        if real.exists() {
-            return self.view.shows(&real).then(|| {
+        let relative = &*self.subject.target.resolve_as_seen(path)?;
+        if self.subject.holds(relative) {
+            return self.view.shows(&root.join(relative)).then(|| {
                 if relative.is_empty() {
                     ".".into()
                 } else {
@@ -206,6 +205,9 @@ impl<'a> EvidenceChecker<'a> {
         let read = || {
             let (text, changed) = (self.text(path, version)?, self.subject.changed(path));
             let mut comments = match changed {
+                Some(_) if self.subject.counts_new_suppressions(path) => {
+                    suppression::comments(&text)
+                }
                 Some(file) => suppression::split_by_age(&file.old_text, &text, &file.added).0,
                 // Under `--base`, a file that git ignores has no version at the merge-base.
                 None if self.subject.change.is_some() && self.subject.tree.get(path).is_none() => {
