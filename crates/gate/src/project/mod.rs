@@ -83,10 +83,7 @@ impl Project {
             .or_else(|| has(&[STATE_DIR]))
             .unwrap_or(&start)
             .to_owned();
-        let folder = Target {
-            root: root.clone(),
-            git: None,
-        };
+        let folder = Target::folder(root.clone());
         let (log, state) = Log::open(&folder, env)?;
         let holder = match session {
             Some(id) => state.session(id),
@@ -133,10 +130,7 @@ impl Project {
     }
 
     fn folder(&self) -> Target {
-        Target {
-            root: self.root.clone(),
-            git: None,
-        }
+        Target::folder(self.root.clone())
     }
 
     /// The real path of a file of the project. A link that leads out of it is an error.

@@ -71,10 +71,7 @@ impl SkillFolder {
     pub fn of_project(root: &Path, host: Host) -> Result<Self> {
         let is_claudes = host == Host::Claude;
         let label = format!("{}/skills", if is_claudes { ".claude" } else { ".agents" });
-        let target = Target {
-            root: root.into(),
-            git: None,
-        };
+        let target = Target::folder(root.into());
         Ok(Self {
             path: target.resolve(&root.join(&label))?,
             is_users: false,
