@@ -78,6 +78,7 @@ pub fn opening(page: &mut BoundedMarkdown, run: &Redacted) {
             let (files, base) = (count(base.changed_files, "file"), code(&base.reference));
             format!("Only what changed since {base} was inspected ({files}).")
         }),
+        (run.narrowed_to()).map(|extent| format!("The run was narrowed to {}.", inline(&extent))),
         run.selected.then(|| "Only selected checks ran.".into()),
     ];
     for line in scope.iter().flatten() {

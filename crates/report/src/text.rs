@@ -37,6 +37,8 @@ pub fn render(run: &Run, terminal: TerminalStyle) -> String {
             .iter()
             .flat_map(|check| check_lines(run, check, terminal)),
     );
+    let narrowing = run.narrowed_to();
+    lines.extend(narrowing.map(|it| format!("narrowed to {}", printable(&it))));
     for new in run.base.iter().flat_map(|base| &base.new_suppressions) {
         let line = format!(
             "new suppression, which counts once it is merged: {}:{}: {}: {}",

@@ -222,6 +222,7 @@ fn facts(run: &Run) -> Vec<String> {
             base.commit
         )
     }));
+    facts.extend(run.narrowed_to().map(|it| format!("narrowed to {it}")));
     facts.extend(run.selected.then(|| "selected checks only".into()));
     facts
 }

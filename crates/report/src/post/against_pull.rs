@@ -184,7 +184,7 @@ impl<'a> RunAgainstPull<'a> {
             was_shown: self.was_shown(record, check, &path)
                 && !doubts.iter().any(|doubt| doubt.may_be(&finding)),
         };
-        absence.is_fix()
+        absence.is_fix() && self.run.is_about(&record.path)
     }
 
     /// `path` is the record's, from the top of the repository.

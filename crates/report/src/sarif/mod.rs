@@ -78,6 +78,13 @@ fn category(run: &Run) -> String {
     if run.base.is_some() {
         id += "changes/";
     }
+    if run.staged {
+        id += "staged/";
+    }
+    if !run.paths.is_empty() {
+        let hash = blake3::hash(run.paths.join("\0").as_bytes()).to_hex();
+        id += &format!("paths-{}/", &hash[..8]);
+    }
     if run.selected {
         let mut names: Vec<_> = run.checks.iter().map(|check| &*check.name).collect();
         names.sort_unstable();

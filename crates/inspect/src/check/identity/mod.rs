@@ -58,7 +58,8 @@ pub fn apply(plan: &Plan, planned: &PlannedCheck, shown: &Shown, result: &mut Ch
             continue;
         }
         let absence = absence(&places, scope_filter.as_ref(), shown, result, finding);
-        match absence.is_fix() && !named.contains(&at) {
+        let is_asked_for = plan.subject.is_asked_for(places.path_of(finding));
+        match is_asked_for && absence.is_fix() && !named.contains(&at) {
             true => result.fixed.push(finding.clone()),
             false => result.open.push(finding.clone()),
         }

@@ -56,7 +56,11 @@ impl<'a> Places<'a> {
         let is_absent = |real: std::path::PathBuf| {
             real.starts_with(&target.root) && real.try_exists().is_ok_and(|exists| !exists)
         };
-        tree.get(path).is_none() && !tree.is_sparse(path) && real().is_some_and(is_absent)
+        let is_absent = || match target.overlay {
+            Some(_) => !target.locate(path).exists() && !tree.is_in_another_repository(path),
+            None => real().is_some_and(is_absent),
+        };
+        tree.get(path).is_none() && !tree.is_sparse(path) && is_absent()
     }
 
     /// The finding's file, or the one that this was renamed to.
