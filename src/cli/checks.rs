@@ -37,9 +37,9 @@ enum Action {
 pub struct ChecksArgs {
     #[command(subcommand)]
     action: Option<Action>,
-    /// The project
-    #[arg(long, value_name = "DIR", default_value = ".", global = true)]
-    target: PathBuf,
+    /// The project [default: the nearest folder with checks, from here upwards]
+    #[arg(long, value_name = "DIR", global = true)]
+    target: Option<PathBuf>,
     /// Read checks from here instead of TARGET/.agents/checks; repeatable
     #[arg(long, value_name = "DIR")]
     checks_dir: Vec<PathBuf>,
@@ -49,14 +49,15 @@ pub struct ChecksArgs {
 }
 
 pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
+    let root = check::find_project(args.target.as_deref(), &args.checks_dir, env)?;
     if let Some(action) = &args.action {
-        let target = Target::open(&args.target, env)?;
+        let target = Target::open(&root, env)?;
         return match action {
             Action::Add { wanted } => add(&target, wanted, env),
             Action::Update { sources, prefer } => update(&target, sources, *prefer, env),
         };
     }
-    let files = check::list_checks(&args.target, &args.checks_dir, env)?;
+    let files = check::list_checks(&root, &args.checks_dir, env)?;
     files
         .iter()
         .flat_map(|file| &file.warnings)

@@ -18,16 +18,16 @@ pub struct DismissArgs {
     /// Why it is a false alarm
     #[arg(long, value_name = "TEXT")]
     reason: String,
-    /// The project
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    target: PathBuf,
+    /// The project [default: the nearest folder with checks, from here upwards]
+    #[arg(long, value_name = "DIR")]
+    target: Option<PathBuf>,
     /// The run that has it [default: any in TARGET/.doublecheck]
     #[arg(long, value_name = "RUN_DIR")]
     run: Option<PathBuf>,
 }
 
 pub fn run(args: DismissArgs, env: &Environment) -> Result<Exit> {
-    let target = Target::open(&args.target, env)?;
+    let target = Target::open(&check::find_project(args.target.as_deref(), &[], env)?, env)?;
     let dismissed = eval::dismiss(
         &target,
         args.run.as_deref(),

@@ -18,12 +18,13 @@ use doublecheck_core::types::text::printable;
 use doublecheck_core::types::{Environment, Exit, Stop};
 use doublecheck_core::workspace::Target;
 use doublecheck_core::workspace::config::SettingsSource;
+use doublecheck_inspect::check::find_project;
 
 #[derive(Args)]
 pub struct DoctorArgs {
-    /// The project
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    target: PathBuf,
+    /// The project [default: the nearest folder with checks, from here upwards]
+    #[arg(long, value_name = "DIR")]
+    target: Option<PathBuf>,
     /// What standard output gets
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -36,7 +37,8 @@ pub struct DoctorArgs {
 
 pub fn run(args: DoctorArgs, env: &Environment) -> Result<Exit> {
     let events = Arc::new(Display::new()).events();
-    let (target, flags) = (Target::open(&args.target, env)?, args.agents.into());
+    let root = find_project(args.target.as_deref(), &[], env)?;
+    let (target, flags) = (Target::open(&root, env)?, args.agents.into());
     let here = std::env::current_dir().unwrap_or_default();
     let mut diagnoses = block_on(doctor::examine(&target, &here, &flags, env, events))?;
     let (shown, stop) = match args.live {

@@ -14,6 +14,7 @@ use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::text::count;
 use doublecheck_core::types::{Environment, Exit, Hinted};
 use doublecheck_core::workspace::Target;
+use doublecheck_inspect::check::find_project;
 use doublecheck_learn::draft::{
     DraftEvent, DraftFolder, DraftPlan, DraftResult, DraftSource, DraftSummary,
 };
@@ -29,9 +30,9 @@ pub struct DraftArgs {
     /// Draft at most this many checks
     #[arg(long, value_name = "N", default_value = "5")]
     limit: NonZeroUsize,
-    /// The project
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    target: PathBuf,
+    /// The project [default: the nearest folder with checks, from here upwards]
+    #[arg(long, value_name = "DIR")]
+    target: Option<PathBuf>,
     #[command(flatten)]
     catalog: CatalogDir,
     #[command(flatten)]
@@ -39,7 +40,7 @@ pub struct DraftArgs {
 }
 
 pub fn run(args: DraftArgs, env: &Environment) -> Result<Exit> {
-    let target = Target::open(&args.target, env)?;
+    let target = Target::open(&find_project(args.target.as_deref(), &[], env)?, env)?;
     if !args.accept.is_empty() {
         let draft_folder = DraftFolder::of(&target)?;
         for name in &args.accept {

@@ -20,9 +20,9 @@ use doublecheck_report as report;
 
 #[derive(Args)]
 pub struct EvalArgs {
-    /// The project
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    target: PathBuf,
+    /// The project [default: the nearest folder with checks, from here upwards]
+    #[arg(long, value_name = "DIR")]
+    target: Option<PathBuf>,
     /// Read checks from here instead of TARGET/.agents/checks; repeatable
     #[arg(long, value_name = "DIR")]
     checks_dir: Vec<PathBuf>,
@@ -69,7 +69,9 @@ fn parse_share(text: &str) -> Result<f64, String> {
 }
 
 pub fn run(args: EvalArgs, env: &Environment) -> Result<Exit> {
-    let target = Target::open(&args.target, env)?;
+    let root =
+        doublecheck_inspect::check::find_project(args.target.as_deref(), &args.checks_dir, env)?;
+    let target = Target::open(&root, env)?;
     let earlier = args.against.as_deref().map(Eval::read).transpose()?;
     let directories = if args.drafts {
         vec![DraftFolder::of(&target)?.checks_dir(env)?]
