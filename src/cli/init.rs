@@ -16,20 +16,30 @@ use doublecheck_gate::project::Project;
 use doublecheck_gate::suite;
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("hooks").multiple(true))]
 pub struct InitArgs {
     /// The project
     #[arg(long, value_name = "DIR", default_value = ".")]
     target: PathBuf,
     /// Install the hooks and skills for this agent, instead of a first check; repeatable
-    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    #[arg(long, value_name = "HOST", value_delimiter = ',', group = "hooks")]
     host: Vec<Host>,
-    /// Take out what `--host` put in
-    #[arg(long, requires = "host")]
+    /// Install a git hook that checks what is staged at each commit, instead of a first check
+    #[arg(long, group = "hooks")]
+    git_hook: bool,
+    /// Take out what `--host` or `--git-hook` put in
+    #[arg(long, requires = "hooks")]
     remove: bool,
 }
 
 pub fn run(args: InitArgs, env: &Environment) -> Result<Exit> {
     let target = Target::open(&args.target, env)?;
+    if args.git_hook {
+        super::git_hook::run(&target, args.remove, env)?;
+        if args.host.is_empty() {
+            return Ok(Exit::Success);
+        }
+    }
     let hosts = Host::value_variants().iter().copied();
     let hosts: Vec<Host> = hosts.filter(|host| args.host.contains(host)).collect();
     let setup = HookSetup {

@@ -10,6 +10,7 @@ mod doctor;
 mod draft;
 mod eval;
 mod gate;
+mod git_hook;
 mod hook;
 mod init;
 mod jobs;

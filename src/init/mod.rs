@@ -1,5 +1,6 @@
 //! `doublecheck init` and `checks add`: a project's first config and checks. Neither overwrites anything.
 
+pub mod git_hook;
 pub mod hooks;
 pub mod library;
 
