@@ -80,20 +80,11 @@ pub fn run(args: ReportArgs, env: &Environment) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-/// The nearest folder that has runs or is set up for them, from the current one to its repository's top.
+/// The current folder if it has runs, and otherwise the project that `check` would find.
 pub fn project_with_runs(env: &Environment) -> Result<Target> {
-    let here = Target::open(Path::new("."), env)?;
-    let mut folders = here.root.ancestors();
-    let is_project = |folder: &&Path| {
-        let marks = [check::CHECKS_DIR, config::FILE_NAME];
-        !check::runs_in(&folder.join(STATE_DIR)).is_empty()
-            || marks.iter().any(|mark| folder.join(mark).exists())
-    };
-    let is_near = |folder: &&Path| here.git.is_none() || folder.starts_with(here.top());
-    match folders.find(is_project).filter(is_near) {
-        Some(folder) if folder != here.root => Target::open(folder, env),
-        _ => Ok(here),
-    }
+    let has_runs = !check::runs_in(Path::new(STATE_DIR)).is_empty();
+    let here = has_runs.then_some(Path::new("."));
+    Target::open(&check::find_project(here, &[], env)?, env)
 }
 
 pub fn latest_run(target: &Target) -> Result<PathBuf> {

@@ -1,4 +1,4 @@
-//! The skills that each host would come across. A host drops a malformed one without a word.
+//! The skills that each host would come across. Some hosts drop a malformed one without a word.
 
 use anyhow::Result;
 
@@ -82,9 +82,9 @@ fn lint(
     };
     for problem in skills::problems(&found.file, &bytes, &project.policy) {
         let code = problem.code;
-        let still_loads = matches!(code, LintCode::NameMismatch | LintCode::SizeOver)
-            // claude falls back on the folder's name.
-            || skill_folder.is_claudes && code == LintCode::NameMissing;
+        // claude loads a skill whatever its header is.
+        let still_loads =
+            skill_folder.is_claudes || matches!(code, LintCode::NameMismatch | LintCode::SizeOver);
         let (label, file, line) = (&skill_folder.label, &found.file, problem.line);
         diagnoses.add(
             subject,

@@ -7,8 +7,8 @@ mod protocol;
 mod rules;
 mod shell;
 mod table;
-mod weakened;
 mod tested_once;
+mod weakened;
 mod working_day;
 
 use std::fs::File;

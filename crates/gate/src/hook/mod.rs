@@ -1,8 +1,6 @@
 //! `doublecheck hook`: holds a working agent to the project's standards, one event of its host at a
 //! time. It stops a careless agent, not a hostile one. Any error here lets the agent go on.
 
-#![allow(dead_code)]
-
 mod answer;
 mod briefing;
 mod checks;

@@ -54,7 +54,10 @@ impl Hook<'_> {
             status,
             tail: suite::tail(&output, policy),
             coverage: suite::coverage::of(&output, policy),
-            failures: (!green && code.is_some() && suite::recognise(project, command, &directory) == Some(Recognised::Whole)).then(|| FailureReader::read(&project.root, &output)),
+            failures: (!green
+                && code.is_some()
+                && suite::recognise(project, command, &directory) == Some(Recognised::Whole))
+            .then(|| FailureReader::read(&project.root, &output)),
         };
         let tree_state = project.tree_state()?;
         let tree = match &before {

@@ -86,7 +86,7 @@ impl EarlierProblems {
         if self.problems.is_empty() {
             return files::delete(&record);
         }
-        folder(project).make_state_dir()?;
+        project.folder().make_state_dir()?;
         files::write_atomic(&record, &serde_json::to_vec(self)?)
     }
 
@@ -100,13 +100,7 @@ impl EarlierProblems {
 
 fn record(project: &Project, path: &str) -> Result<PathBuf> {
     let name = blake3::hash(path.as_bytes()).to_hex();
-    folder(project).state_path(&format!("lint/{}.json", &name[..16]))
-}
-
-/// The project without its repository, which a hook on every edit has no time to open.
-fn folder(project: &Project) -> Target {
-    Target {
-        root: project.root.clone(),
-        git: None,
-    }
+    project
+        .folder()
+        .state_path(&format!("lint/{}.json", &name[..16]))
 }

@@ -129,7 +129,8 @@ impl Project {
         Ok(self.target.get_or_init(|| target))
     }
 
-    fn folder(&self) -> Target {
+    /// The project without its repository, which a hook on every edit has no time to open.
+    pub fn folder(&self) -> Target {
         Target::folder(self.root.clone())
     }
 

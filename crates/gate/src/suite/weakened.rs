@@ -18,7 +18,8 @@ const SHOWN_CHARS: usize = 120;
 
 /// Whether these files are green, and anything was ever red.
 pub fn is_possible(project: &Project, tree_state: &TreeState) -> bool {
-    project.state.reds > 0 && project.state.fresh_green(&tree_state.stamp).is_some()
+    let result = project.state.result(&tree_state.stamp.tree);
+    project.state.reds > 0 && result.is_some_and(|run| run.green)
 }
 
 /// The tests that a change to `paths` keeps from running, and that may have been failing. `before`

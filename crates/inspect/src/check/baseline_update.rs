@@ -155,8 +155,7 @@ impl Source {
 
     /// Whether it was given only some of the project's files.
     fn is_narrowed(&self) -> bool {
-        let Run { base, request, .. } = &self.run;
-        base.is_some() || request["staged"] == true || !request["paths"][0].is_null()
+        self.run.base.is_some() || !self.run.paths.is_empty()
     }
 
     fn require_fit_to_prune(&self) -> Result<()> {

@@ -54,7 +54,7 @@ impl TurnStore {
         let checkout = repository.as_ref().map_or(&root, |it| &it.root).clone();
         let folder = match &repository {
             Some(repository) => repository.common_dir.join(FOLDER),
-            None => Target { root, git: None }.state_path(FOLDER)?,
+            None => Target::folder(root).state_path(FOLDER)?,
         };
         let session = name(project.session.as_deref().unwrap_or_default().as_bytes());
         Ok(Self {
