@@ -191,7 +191,7 @@ impl OwnWork {
     }
 
     fn wrote_in_submodule(&self, project: &Project, tree_state: &TreeState) -> Result<bool> {
-        for (path, why) in tree_state.tree.unreachable(&project.root) {
+        for (path, why) in tree_state.tree.unreachable(project.target()?) {
             let root = project.root.join(path);
             let is_part = match why {
                 Unreachable::Submodule => root.join(".git").exists(),

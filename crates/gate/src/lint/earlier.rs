@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{HostProblem, LintCode};
 use crate::project::Project;
-use doublecheck_core::workspace::{Target, files};
+use doublecheck_core::workspace::files;
 
 const VERSION: u32 = 1;
 const MAX_RECORD_BYTES: u64 = 64 << 20;

@@ -80,7 +80,7 @@ fn fill(copy: &Path, project: &Project, work: &OwnWork, tree_state: &TreeState) 
             duplicate(&entry.path)?;
         }
     }
-    for (path, why) in tree.unreachable(&project.root) {
+    for (path, why) in tree.unreachable(target) {
         if why == Unreachable::Submodule {
             symlink(project.root.join(&path), place(&path)?)?;
         }
