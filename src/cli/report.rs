@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum};
 use super::{block_on, print, print_json, say, warn};
 use doublecheck_core::types::text::one_line;
 use doublecheck_core::types::{Environment, Exit, Run, hinted};
-use doublecheck_core::workspace::{STATE_DIR, Target, config};
+use doublecheck_core::workspace::{STATE_DIR, Target};
 use doublecheck_inspect::check;
 use doublecheck_report::post::{self, PostResult};
 use doublecheck_report::text::{self, TerminalStyle};
