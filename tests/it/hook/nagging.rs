@@ -9,7 +9,7 @@ const STRICT: &str = "hooks.intensity = 'block'\n";
 
 impl Session {
     /// Really runs the command, and tells the hooks as the host would. claude's `cwd` follows a `cd`.
-    pub fn shell(&self, command: &str) {
+    pub fn run_and_report(&self, command: &str) {
         let mut call = json!({"tool_name": "Bash", "tool_input": {"command": command}});
         self.send("PreToolUse", call.clone()).is("silent");
         let mut shell = self.env.program("bash");
@@ -43,7 +43,7 @@ impl Session {
     fn counts_as_red(&self, commands: &[&str], is_red: bool) {
         for command in commands {
             let before = self.reds();
-            self.shell(command);
+            self.run_and_report(command);
             assert_eq!(self.reds() - before, usize::from(is_red), "{command}");
         }
     }

@@ -19,7 +19,7 @@ fn python(tests: &str) -> Session {
 /// A session that has seen `test_answer` fail.
 fn red() -> Session {
     let session = python(&format!("{GOOD}{BAD}"));
-    session.shell("pytest 2>&1 | tail -20");
+    session.run_and_report("pytest 2>&1 | tail -20");
     session
 }
 
@@ -146,7 +146,7 @@ fn with_nothing_red_a_test_may_go_but_a_new_one_that_failed_may_not_be_skipped()
     let session = python(GOOD);
     session
         .writes(PATH, &format!("{GOOD}{BAD}"))
-        .shell("pytest");
+        .run_and_report("pytest");
     session.writes(PATH, &format!("{GOOD}@pytest.mark.skip\n{BAD}"));
     session.stop(false).is("block").has("is skipped");
 }

@@ -59,7 +59,7 @@ fn a_go_workspace_or_a_nested_module_is_not_green_by_its_root() {
         ];
         files.extend(work.contains("use").then_some(("go.work", &*work)));
         let session = project(&["go"], &files).started();
-        session.shell("go test ./...");
+        session.run_and_report("go test ./...");
         assert!(session.status().contains("test:none"));
         let output = session.env.run(["test"]).expect_code(1);
         assert!(output.stdout.contains("in the member"), "{output}");
@@ -82,7 +82,7 @@ fn a_package_workspace_is_not_green_by_its_root_and_follows_its_members() {
         ];
         let session = project(&["pnpm"], &files).started();
         let env = &session.env;
-        session.shell(&format!("{manager} test"));
+        session.run_and_report(&format!("{manager} test"));
         assert!(session.status().contains("test:none"));
         let output = env.run(["test"]).expect_code(1);
         assert!(
