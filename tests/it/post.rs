@@ -129,6 +129,15 @@ fn a_real_change_is_commented_on_and_marked_once_it_is_mended() {
 }
 
 #[test]
+fn a_run_of_the_index_is_not_posted() {
+    let (env, github) = pull_request();
+    let check = result("errors", "findings", vec![at("inside", 2)], json!({}));
+    save(&env, vec![check], json!({"staged": true}));
+    env.run(POST).expect_code(2).expect_stderr("git's index");
+    assert_eq!(github.pull().writes, 0);
+}
+
+#[test]
 fn not_seen_is_not_fixed() {
     let (env, github) = pull_request();
     found(&env, vec![at("inside", 2), at("outside", 10)]);
@@ -153,6 +162,7 @@ fn not_seen_is_not_fixed() {
         ),
         ("errors", "clean", unseen, json!({})),
         ("errors", "clean", json!({}), narrow),
+        ("errors", "clean", json!({}), json!({"paths": ["b.js"]})),
         ("other", "clean", json!({}), json!({"selected": true})),
     ] {
         save(&env, vec![result(name, status, vec![], check)], edited(run));

@@ -10,7 +10,7 @@ mod summary;
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ use self::record::{Holds, Marker};
 use crate::markdown::{self, BoundedMarkdown};
 use crate::{Redacted, published, same_place};
 use doublecheck_core::types::text::count;
-use doublecheck_core::types::{Environment, Finding, life};
+use doublecheck_core::types::{Environment, Finding, hinted, life};
 
 /// GitHub refuses 65,536 characters.
 const MAX_BODY_BYTES: usize = 65_000;
@@ -79,6 +79,13 @@ pub async fn github(
     number: Option<u64>,
     warn: &dyn Fn(&str),
 ) -> Result<PostResult> {
+    ensure!(
+        !run.staged,
+        hinted(
+            "that run inspected git's index, which is not what the pull request has",
+            "push the commit, and post a run of `doublecheck check --base`"
+        )
+    );
     let poster = Poster {
         run,
         pull: Pull::find(env, number)?,
