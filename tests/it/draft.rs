@@ -26,7 +26,7 @@ pub fn leave(file: &str, text: impl ToString) -> String {
 }
 
 /// The agent leaves `first`, and `repaired` if it is asked to mend that.
-fn drafts(env: &TestEnv, first: Value, repaired: Value) {
+pub fn drafts(env: &TestEnv, first: Value, repaired: Value) {
     env.model.script(move |request| {
         let draft = if request.prompt.contains("cannot be used") {
             &repaired

@@ -187,6 +187,30 @@ fn every_command_finds_the_project_from_a_subfolder() {
 }
 
 #[test]
+fn draft_eval_and_doctor_find_the_project_from_a_subfolder() {
+    let env = faulty();
+    let run = |args: &[&str]| run_in(&env, "lib/deep", &[args, QUICK.flags()].concat());
+    crate::draft::drafts(&env, crate::draft::a_draft(), Value::Null);
+    run(&["draft", "--from", "Money is never a float"]).expect_code(0);
+    run(&["draft", "--accept", "no-guesses"]).expect_code(0);
+    assert!(env.path(".agents/checks/no-guesses.md").exists());
+
+    (env.model).script(|request| crate::eval::inspect_case(request, "false", json!([])));
+    let scores = run(&["eval", "--check", "no-guesses"]).expect_code(0);
+    assert!(scores.stdout.contains("no-guesses"), "{}", scores.stdout);
+
+    let checks = |output: Output| {
+        let mut all: Vec<Value> = serde_json::from_str(&output.stdout).unwrap();
+        all.retain(|it| it["subject"] == "checks");
+        all
+    };
+    let doctor = ["doctor", "--format", "json"];
+    let at_top = checks(env.run(doctor));
+    assert_eq!(at_top[0]["health"], "ok");
+    assert_eq!(checks(run(&doctor)), at_top);
+}
+
+#[test]
 fn a_subfolder_with_checks_in_or_below_it_or_named_for_it_is_the_target() {
     let env = faulty();
     let target = |folder, flags: &[&str]| {
