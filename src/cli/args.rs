@@ -132,7 +132,7 @@ pub struct CheckArgs {
     /// With --base, take checks and config from the working tree
     #[arg(long)]
     pub checks_from_head: bool,
-    /// Ignore the findings of this earlier run [default: those in .agents/baseline.jsonl]
+    /// Findings of this earlier run are known too, like those in .agents/baseline.jsonl
     #[arg(long, value_name = "RUN_JSON", conflicts_with = "no_baseline")]
     pub baseline: Option<PathBuf>,
     /// Go on with a run that was stopped, in its own directory

@@ -143,6 +143,30 @@ impl Actions {
 }
 
 #[test]
+fn the_committed_baseline_counts_beside_the_kept_one_unless_args_turn_it_off() {
+    let mut ci = Actions::new();
+    finds(&ci.env, json!([]));
+    ci.run("push").expect(0, "no baseline yet");
+    finds(&ci.env, json!([sample_finding()]));
+    ci.env
+        .set("OPENAI_API_KEY", doublecheck_testbed::OPENAI_KEY);
+    ci.env
+        .check_with(crate::inspector::QUICK, &[])
+        .expect_code(0);
+    ci.env.run(["baseline"]).expect_code(0);
+    let sample = ci.env.read("src/config.js") + "// Edited.\n";
+    ci.env.write("src/config.js", sample).commit("Accept");
+    ci.run("push");
+    assert_eq!(ci.check()["findings"][0]["state"], "known");
+
+    ci.with["args"] = json!("--no-baseline");
+    for _ in 0..2 {
+        ci.run("push");
+        assert_eq!(ci.check()["findings"][0]["state"], "new");
+    }
+}
+
+#[test]
 fn a_pull_request_fails_only_on_what_the_baseline_lacks_and_pays_once() {
     let mut ci = Actions::new();
     finds(&ci.env, json!([sample_finding()]));

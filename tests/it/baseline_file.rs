@@ -326,3 +326,52 @@ fn a_named_run_can_be_taken_from_a_subfolder() {
     assert_eq!(env.start(command).wait().expect_code(0).stderr, "");
     assert_eq!(paths(&env), ["src/a.js"]);
 }
+
+#[test]
+fn a_run_of_some_paths_or_of_the_index_drops_only_what_it_saw_mended() {
+    for narrowing in ["a.js", "--staged"] {
+        let env = accepted();
+        env.write("b.js", "mended();\n").commit("Mend");
+        env.write("a.js", "mended();\n").git(["add", "a.js"]);
+        let checked = check(&env, &[narrowing], 0);
+        assert_eq!(checked.list("fixed").len(), 1, "{narrowing}");
+        baseline(&env, &["--prune"], 0).expect_stderr("only some files");
+        baseline(&env, &[], 0).expect_stderr("only some files");
+        assert_eq!(paths(&env), ["b.js"], "{narrowing}");
+
+        env.write("a.js", function("c")).git(["add", "."]);
+        assert_eq!(
+            check(&env, &[narrowing], 1).list("findings"),
+            ["a.js:3 new"]
+        );
+        baseline(&env, &[], 0);
+        assert_eq!(paths(&env), ["a.js", "b.js"], "{narrowing}");
+        env.git(["add", "."]);
+        check(&env, &[narrowing], 0);
+    }
+}
+
+#[test]
+fn a_fix_that_is_only_in_the_index_drops_no_entry() {
+    let env = accepted();
+    env.write("a.js", "mended();\n").git(["add", "a.js"]);
+    env.write("a.js", function("a"));
+    assert_eq!(check(&env, &["--staged"], 0).list("fixed").len(), 1);
+    baseline(&env, &["--prune"], 2).expect_stderr("not those that the run inspected");
+    baseline(&env, &[], 0);
+    assert_eq!(paths(&env), ["a.js", "b.js"]);
+}
+
+#[test]
+fn a_named_run_adds_to_the_file_and_excuses_no_copy() {
+    let env = accepted();
+    env.write("c.js", function("c"));
+    check(&env, &["--no-baseline", "a.js", "c.js"], 1);
+    env.write("../run.json", env.last_run().read("run.json"));
+    let flags = ["--baseline=../run.json"];
+    let all_known = ["a.js:3 known", "b.js:3 known", "c.js:3 known"];
+    assert_eq!(check(&env, &flags, 0).list("findings"), all_known);
+    env.write("a.js", function("a").repeat(2));
+    let found = check(&env, &flags, 1).list("findings");
+    assert_eq!(found.iter().filter(|it| it.ends_with("new")).count(), 1);
+}

@@ -326,3 +326,59 @@ fn an_ignored_toolchain_is_there_only_when_it_is_mounted_and_then_without_its_se
     let mounted = probe(&env, &["--staged", "--mount", "tools"], script);
     assert_eq!(mounted, "linter: yes\nsecret: no");
 }
+
+#[test]
+fn an_edit_of_a_rule_excuses_a_fault_only_once_it_is_staged() {
+    const CHECK: &str = ".agents/checks/errors.md";
+    let edits: [(&str, &dyn Fn(&TestEnv)); 5] = [
+        (CHECK, &|env| {
+            env.write(CHECK, "---\nenabled: false\n---\nFlag nothing.");
+        }),
+        (CHECK, &|env| std::fs::remove_file(env.path(CHECK)).unwrap()),
+        ("doublecheck.toml", &|env| {
+            env.write("doublecheck.toml", "exclude = ['a.js']\n");
+        }),
+        (".agents/baseline.jsonl", &|env| {
+            env.run(["baseline"]).expect_code(0);
+        }),
+        (".agents/dismissed.toml", &|env| {
+            let check = env.last_run().check("errors");
+            let id = check["findings"][0]["fingerprint"].as_str().unwrap();
+            env.run(["dismiss", id, "--reason", "It is meant."])
+                .expect_code(0);
+        }),
+    ];
+    for (path, edit) in edits {
+        let env = TestEnv::sample();
+        env.add_check("other", "---\npaths: [src/**]\n---\nFlag stubs.");
+        if path != CHECK {
+            env.write(path, "\n");
+        }
+        stage(env.commit("Rules"), "a.js", FAULT);
+        flags_the_fault(&env);
+        let check = |code| {
+            env.check_with(QUICK, &["--staged", "--fail-on-findings"])
+                .expect_code(code)
+        };
+        check(1);
+        edit(&env);
+        check(1).expect_stderr(&format!("only after `git add`: {path}"));
+        env.git(["add", path]);
+        assert!(!check(0).stderr.contains("git add"), "{path}");
+    }
+}
+
+#[test]
+fn staged_checks_run_without_their_folder_and_an_unstaged_hide_counts() {
+    let env = TestEnv::sample();
+    stage(&env, "doublecheck.toml", "");
+    stage(&env, "a.js", FAULT);
+    stage(&env, "private.js", "planted();\n");
+    env.write("doublecheck.toml", "hide = ['private.js']\n");
+    std::fs::remove_dir_all(env.path(".agents")).unwrap();
+    flags_the_fault(&env);
+    env.check_with(QUICK, &["--staged", "--fail-on-findings"])
+        .expect_code(1)
+        .expect_stderr("adds `private.js` to `hide`");
+    assert!(!env.model.requests()[0].prompt.contains("planted"));
+}

@@ -1,4 +1,4 @@
-//! Reads the rules of a run, its checks and config, from the working tree or from the merge-base.
+//! Reads the rules of a run, its checks and config, from the working tree, the index or the merge-base.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 
-use super::{Base, EntryKind, Target, config, files};
+use super::{Base, EntryKind, Target, Tree, config, files};
 
 const MAX_LINKS: usize = 40;
 
@@ -17,9 +17,27 @@ const MAX_LINKS: usize = 40;
 pub enum Revision<'a> {
     Working,
     Base(&'a Base),
+    /// This target's overlay, and the disk for what that lacks.
+    Overlay(&'a Target),
 }
 
 impl<'a> Revision<'a> {
+    /// The target whose overlay may hold this path, and the path in it.
+    fn overlaid(self, path: &Path) -> Option<(&'a Target, &str)> {
+        let Self::Overlay(target) = self else {
+            return None;
+        };
+        Some((target, path.strip_prefix(&target.root).ok()?.to_str()?))
+    }
+
+    /// Where a path that is not read from a commit is on the host.
+    fn locate(self, path: &Path) -> PathBuf {
+        self.overlaid(path)
+            .map(|(target, inside)| target.locate(inside))
+            .filter(|place| place.symlink_metadata().is_ok())
+            .unwrap_or_else(|| path.into())
+    }
+
     /// The commit that holds this path, and the path in it.
     fn committed(self, path: &Path) -> Option<(&'a Base, String)> {
         let Self::Base(base) = self else { return None };
@@ -34,7 +52,7 @@ impl<'a> Revision<'a> {
 
     fn read_link(self, path: &Path) -> Result<Option<PathBuf>> {
         let Some((base, inside)) = self.committed(path) else {
-            return Ok(fs::read_link(path).ok());
+            return Ok(fs::read_link(self.locate(path)).ok());
         };
         let Some(link) = base
             .files
@@ -67,23 +85,18 @@ impl<'a> Revision<'a> {
     pub fn list(self, directory: &Path) -> Result<Option<BTreeSet<OsString>>> {
         let Some((base, inside)) = self.committed(directory) else {
             let names = || {
-                fs::read_dir(directory)?
+                fs::read_dir(self.locate(directory))?
                     .map(|entry| Ok(entry?.file_name()))
                     .collect()
             };
-            return files::if_present(names())
-                .with_context(|| format!("cannot list `{}`", directory.display()));
+            let mut names: Option<BTreeSet<_>> = files::if_present(names())
+                .with_context(|| format!("cannot list `{}`", directory.display()))?;
+            if let (Some(names), Some((target, inside))) = (&mut names, self.overlaid(directory)) {
+                names.extend((target.overlay.iter()).flat_map(|it| names_in(&it.tree, inside)));
+            }
+            return Ok(names);
         };
-        let below = base.files.below(&inside);
-        let name = |path: &str| {
-            path[inside.len()..]
-                .trim_start_matches('/')
-                .split('/')
-                .next()
-                .map(OsString::from)
-        };
-        Ok((!below.is_empty())
-            .then(|| below.iter().filter_map(|entry| name(&entry.path)).collect()))
+        Ok(Some(names_in(&base.files, &inside)).filter(|names| !names.is_empty()))
     }
 
     /// The text of one of the target's own TOML files, which is empty if it is missing.
@@ -103,7 +116,10 @@ impl<'a> Revision<'a> {
     /// The text of a resolved file, or `None` if there is no such file.
     pub fn read_text(self, file: &Path, limit: u64) -> Result<Option<String>> {
         let Some((base, inside)) = self.committed(file) else {
-            return Ok(files::if_present(files::read_text(file, limit))?);
+            return Ok(files::if_present(files::read_text(
+                &self.locate(file),
+                limit,
+            ))?);
         };
         let Some(entry) = base.files.get(&inside) else {
             return Ok(None);
@@ -113,6 +129,13 @@ impl<'a> Revision<'a> {
             format!("larger than the limit of {}", ByteSize(limit))
         })?)?))
     }
+}
+
+/// The files and folders that lie directly in a folder of the tree.
+fn names_in(tree: &Tree, folder: &str) -> BTreeSet<OsString> {
+    let paths = tree.below(folder).iter().map(|it| &it.path[folder.len()..]);
+    let names = paths.filter_map(|path| path.trim_start_matches('/').split('/').next());
+    names.map(OsString::from).collect()
 }
 
 /// Gives the end of the link at a real path, if there is one.

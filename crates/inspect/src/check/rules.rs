@@ -1,5 +1,6 @@
 //! The rules that judge a target, its config and checks, from the revision that is trusted with them.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::identity::{BASELINE_FILE, Baseline, BaselineFile};
 use super::load::{self, CheckFile, CheckSource};
 use super::{Plan, PlannedCheck, RunRequest, store};
-use doublecheck_core::types::{Environment, Run, hinted};
+use doublecheck_core::types::{Environment, Finding, Run, hinted, life};
 use doublecheck_core::workspace::config::{self, Settings, SettingsSource};
 use doublecheck_core::workspace::{Base, Revision, Target, Tree};
 
@@ -41,7 +42,8 @@ pub fn own_checks(target: &Target, tree: &Tree) -> Result<Vec<CheckFile>> {
     .load_with_own(&mut Vec::new())
 }
 
-/// Reads the config, the checks and the baseline, from the merge-base if there is one.
+/// Reads the config, the checks and the baseline, from the merge-base if there is one, and otherwise
+/// as the target has them, which may be through an overlay.
 pub struct TrustedInputs<'a> {
     pub target: &'a Target,
     /// The merge-base, unless the working tree is to be believed.
@@ -50,7 +52,11 @@ pub struct TrustedInputs<'a> {
 
 impl TrustedInputs<'_> {
     pub(super) fn revision(&self) -> Revision<'_> {
-        self.base.map_or(Revision::Working, Revision::Base)
+        match (self.base, &self.target.overlay) {
+            (Some(base), _) => Revision::Base(base),
+            (None, Some(_)) => Revision::Overlay(self.target),
+            (None, None) => Revision::Working,
+        }
     }
 
     pub fn settings(
@@ -80,8 +86,9 @@ impl TrustedInputs<'_> {
         Ok(settings)
     }
 
-    /// Gives each of the project's checks in the plan its known findings: those of the baseline that
-    /// the request names, or else of the project's own. Call it once all checks are in the plan.
+    /// Gives each of the project's checks in the plan its known findings: those of the project's
+    /// baseline file, or of the one that the request names, and those of a run that it names. Call it
+    /// once all checks are in the plan.
     pub fn apply_baseline(&self, plan: &mut Plan, request: &RunRequest) -> Result<()> {
         let is_review = |check: &PlannedCheck| check.inspection().is_some_and(|it| it.is_review);
         let checks = plan.checks.iter_mut().filter(|check| !is_review(check));
@@ -91,9 +98,13 @@ impl TrustedInputs<'_> {
                 let run = self.baseline_run(path, &mut plan.warnings);
                 let run = run.context("cannot use the baseline")?;
                 let baseline = Baseline::new(&plan.subject);
+                let file = self.baseline_file(None, &mut plan.warnings)?;
                 for check in checks {
                     let standard = check.file.check.as_ref().ok().map(|it| it.body.as_str());
-                    check.baseline = Some(baseline.of_run(&run, &check.file.id(), standard));
+                    let known = baseline.of_run(&run, &check.file.id(), standard);
+                    // A model may have passed over in that run what the project has accepted.
+                    check.accepted = lacking_in(&known, file.findings_of(&check.file.id()));
+                    check.baseline = Some(known);
                 }
             }
             named => {
@@ -120,7 +131,8 @@ impl TrustedInputs<'_> {
             text => BaselineFile::parse(&text.unwrap_or_default()),
         };
         if self.base.is_none() || named.is_some() && !self.target.tracks(&path)? {
-            return read(Revision::Working).with_context(|| format!("cannot use `{shown}`"));
+            let own = self.base.map_or(self.revision(), |_| Revision::Working);
+            return read(own).with_context(|| format!("cannot use `{shown}`"));
         }
         let trusted = read(self.revision());
         let trusted = trusted.with_context(|| format!("cannot use `{shown}` at the merge-base"))?;
@@ -162,7 +174,7 @@ impl TrustedInputs<'_> {
     ) -> Result<(Vec<CheckFile>, Vec<PathBuf>)> {
         let working = CheckSource {
             target: self.target,
-            revision: Revision::Working,
+            revision: self.base.map_or(self.revision(), |_| Revision::Working),
             tree,
             directories: &request.checks_dirs,
             user: Some(env),
@@ -197,6 +209,19 @@ impl TrustedInputs<'_> {
         }
         Ok((load::select(files, &names)?, paths))
     }
+}
+
+/// Those of `others` that are not among `known`. One that counted twice would excuse a copy of itself.
+fn lacking_in(known: &[Finding], others: Vec<Finding>) -> Vec<Finding> {
+    let elsewhere = known.iter().flat_map(Finding::at_other_places);
+    let places = Vec::from_iter(known.iter().cloned().chain(elsewhere));
+    let ids: HashSet<_> = places.iter().map(|it| &it.fingerprint).collect();
+    let pairs = life::pair_by_anchors(&others, &places);
+    let paired: HashSet<_> = pairs.into_iter().flatten().collect();
+    let is_lacking =
+        |(at, it): &(usize, Finding)| !paired.contains(at) && !ids.contains(&it.fingerprint);
+    let lacking = others.into_iter().enumerate().filter(is_lacking);
+    lacking.map(|(_, finding)| finding).collect()
 }
 
 fn edits_baseline(path: std::path::Display) -> String {

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::files::{Omitted, Subject, name_some};
 use super::plan::{Plan, Planner};
+use super::review::hide_as_of_now;
 use super::rules::TrustedInputs;
 use super::store::{self, Database, RunDir};
-use super::{DISMISSED_FILE, Dismissals, Resources, RunRequest, find_project};
+use super::{BASELINE_FILE, DISMISSED_FILE, Dismissals, Resources, RunRequest, find_project};
 use doublecheck_core::types::{Environment, Run, Severity};
 use doublecheck_core::workspace::{Base, STATE_DIR, Target, Tree, config, files};
 use doublecheck_runtime::agent::Agent;
@@ -58,13 +59,17 @@ impl RunPlan {
         let (judged, base) = judged_and_base(&target, &request, env)?;
         let is_next_commit = request.staged && request.base.is_none();
         let rules = TrustedInputs {
-            target: &target,
+            target: &judged,
             base: base
                 .as_ref()
                 .filter(|_| !request.checks_from_head && !is_next_commit),
         };
         let mut warnings = Vec::new();
         let mut settings = rules.settings(&request.flags, env, &mut warnings)?;
+        let has_staged_rules = request.staged && rules.base.is_none();
+        if has_staged_rules {
+            hide_as_of_now(&target, &mut settings, &mut warnings)?;
+        }
         if request.fail_on_findings {
             settings.fail_on.get_or_insert(Severity::Low);
         }
@@ -77,13 +82,13 @@ impl RunPlan {
         let own_files = own_files.chain(&request.context).chain(&request.baseline);
         let secrets = Secrets::new(&target.root, &settings.hide, &settings.unhide, &output, env)?;
         let omitted = Omitted::of_run(secrets, &target.root, &output, own_files);
-        let mut subject = Subject::read(judged, base.as_ref(), omitted, env)?;
+        let mut subject = Subject::read(judged.clone(), base.as_ref(), omitted, env)?;
         subject.narrow(&request.paths)?;
         if is_next_commit {
             subject.accept_new_suppressions();
         }
         let (checks, check_files) = rules.checks(&request, &subject.tree, env, &mut warnings)?;
-        if request.staged && rules.base.is_none() {
+        if has_staged_rules {
             warnings.extend(unstaged_rules(&subject.target, &check_files));
         }
         let context = request.context.as_deref();
@@ -166,20 +171,28 @@ fn judged_and_base(
     Ok((staged?, base?))
 }
 
-/// The rules are the user's own and come from the disk, so they need not be what is committed.
-fn unstaged_rules(staged: &Target, check_files: &[PathBuf]) -> Option<String> {
-    let overlay = staged.overlay.as_ref()?;
+/// Warns of the rules that the disk and the index do not have alike.
+fn unstaged_rules(staged: &Target, check_files: &[PathBuf]) -> Vec<String> {
     let checks = (check_files.iter()).filter_map(|it| it.strip_prefix(&staged.root).ok()?.to_str());
-    let differs = |path: &&str| {
-        overlay.stores(path) || staged.root.join(path).exists() && !staged.locate(path).exists()
-    };
-    let all = [config::FILE_NAME, DISMISSED_FILE]
-        .into_iter()
-        .chain(checks);
-    let names = name_some(all.filter(differs));
-    (!names.is_empty()).then(|| {
-        format!("these are used as they are on disk, which is not what is staged: {names}")
-    })
+    let own = [config::FILE_NAME, DISMISSED_FILE, BASELINE_FILE];
+    let all = Vec::from_iter(own.into_iter().chain(checks));
+    let is_edited = |path: &&&str| staged.overlay.as_ref().is_some_and(|it| it.stores(path));
+    let is_untracked =
+        |path: &&&str| staged.root.join(path).exists() && !staged.locate(path).exists();
+    let warnings = [
+        (
+            "these are used as they are staged, so their edits count only after `git add`",
+            name_some(all.iter().filter(is_edited)),
+        ),
+        (
+            "these are used as they are on disk, which is not what is staged",
+            name_some(all.iter().filter(is_untracked)),
+        ),
+    ];
+    let named = warnings.iter().filter(|(_, names)| !names.is_empty());
+    named
+        .map(|(text, names)| format!("{text}: {names}"))
+        .collect()
 }
 
 fn read_context(target: &Target, tree: &Tree, path: &Path) -> Result<String> {

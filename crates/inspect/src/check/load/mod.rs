@@ -165,7 +165,7 @@ impl CheckSource<'_> {
 
     fn absent(&self, message: String) -> anyhow::Error {
         match self.revision {
-            Revision::Working => hinted(
+            Revision::Working | Revision::Overlay(_) => hinted(
                 message,
                 "run `doublecheck init`, write a check as `NAME.md` or `NAME/CHECK.md` in `.agents/checks`, or name a directory with `--checks-dir`",
             ),
