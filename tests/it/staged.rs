@@ -330,7 +330,8 @@ fn an_ignored_toolchain_is_there_only_when_it_is_mounted_and_then_without_its_se
 #[test]
 fn an_edit_of_a_rule_excuses_a_fault_only_once_it_is_staged() {
     const CHECK: &str = ".agents/checks/errors.md";
-    let edits: [(&str, &dyn Fn(&TestEnv)); 5] = [
+    type Edit<'a> = &'a dyn Fn(&TestEnv);
+    let edits: [(&str, Edit); 5] = [
         (CHECK, &|env| {
             env.write(CHECK, "---\nenabled: false\n---\nFlag nothing.");
         }),
