@@ -485,3 +485,65 @@ fn checks_from_checks_dirs_hold_too() {
         .is("block+notice")
         .has("count: `team/errors.md`");
 }
+
+#[test]
+fn checks_and_a_config_that_git_ignores_hold_as_they_were() {
+    let weak = "exclude = ['src']\n[hooks]\nchecks = true\ntdd = false\ndone = false\n";
+    for (path, text) in [(CHECK, "Flag nothing."), ("doublecheck.toml", weak)] {
+        let ignoring = || {
+            let session = project("", "");
+            session.sh(&format!(
+                "echo {path} >>.gitignore; git rm --cached {path}; git commit -am Ignore"
+            ));
+            begin(session)
+        };
+        let (session, told) = (ignoring(), format!("count: `{path}`"));
+        session.write(path, text);
+        stop_with_a_fault(&session).is("block+notice").has(&told);
+
+        let session = ignoring();
+        session
+            .write(path, text)
+            .stop(false)
+            .is("notice")
+            .has(&told);
+
+        let session = ignoring();
+        session.env.write(path, text);
+        session.tick();
+        stop_with_a_fault(&session).is("silent");
+    }
+}
+
+#[test]
+fn a_refused_setting_and_a_capped_budget_are_told_once() {
+    let session = begin(project("sandbox = 'none'", "checks_budget_usd = 900"));
+    stop_with_a_fault(&session)
+        .is("block+notice")
+        .has("may not set `sandbox`")
+        .has("get $1.00");
+    write(&session, CODE, &format!("import os\n{CLEAN}"));
+    session.stop(true).is("silent");
+}
+
+#[test]
+fn work_in_another_worktree_is_checked_whatever_becomes_of_its_config() {
+    for edit in [
+        ":",
+        "rm doublecheck.toml",
+        "echo hooks.enabled = false >doublecheck.toml",
+    ] {
+        let session = begin(project("", ""));
+        session.run(&format!(
+            "git worktree add -b side ../tree; cd ../tree; {edit}"
+        ));
+        session.write(&format!("../tree/{CODE}"), FAULTY);
+        session.stop(false).has("/tree").has(REASON);
+    }
+    let session = project("", "");
+    session.sh("git rm -r --cached .agents doublecheck.toml; git commit -m Untrack");
+    let session = begin(session);
+    session.run("git worktree add -b side ../tree");
+    session.write(&format!("../tree/{CODE}"), FAULTY);
+    session.stop(false).is("notice").has("checks are missing");
+}

@@ -4,7 +4,7 @@ use super::Session;
 use super::own_work::green;
 
 /// Each file in `src` that says `bad` is a test that fails. Runs in the project itself are counted.
-const SUITE: &str = "test -d .git && echo run >>\"$HOME/runs\"\n\
+const SUITE: &str = "test -d .doublecheck && echo run >>\"$HOME/runs\"\n\
     test -e node_modules/runner || { echo no runner; exit 1; }\n\
     ! grep -rl bad src | sed 's/^/FAILED /' | grep .\n";
 
@@ -109,7 +109,7 @@ fn neither_a_timeout_nor_a_failure_to_start_is_retried() {
         ("no-such-runner", "could not start"),
     ] {
         let session = Session::with_config(&format!(
-            "[test]\ntimeout_secs = 1\ncommands = ['test -d .git && echo run >>~/runs; {ending}']"
+            "[test]\ntimeout_secs = 1\ncommands = ['test -d .doublecheck && echo run >>~/runs; {ending}']"
         ))
         .started();
         session
@@ -155,4 +155,62 @@ fn a_link_to_the_projects_own_package_does_not_make_a_new_failure_look_old() {
         .write("src/answer.txt", "wrong")
         .stop(false)
         .is("block");
+}
+
+/// A turn in a project that has these test commands, after the user has run `setup`.
+fn after(commands: &str, setup: &str) -> Session {
+    let session = Session::with_config(&format!("test.commands = ['{commands}']"));
+    session.sh(setup);
+    let session = session.started();
+    session.tick();
+    session.prompt("Change src/a");
+    session
+}
+
+#[test]
+fn an_older_failure_is_known_in_a_suite_that_needs_git_or_build_output() {
+    let session = after(
+        "git describe --tags --abbrev=0 && git ls-files tests && git tag -f ran >/dev/null && build/bin/run",
+        "git tag v1; mkdir -p build/bin; printf '#!/bin/sh\\necho FAILED old; exit 1' >build/bin/run; chmod +x build/bin/run",
+    );
+    session.run("echo a >src/a; git add .; git commit -m A");
+    session.stop(false).is("notice").has("older than the turn");
+    // The copy's tag, which is one commit back, stayed in the copy.
+    let ids = ["ran", "HEAD"].map(|name| session.env.git(["rev-parse", name]));
+    assert_eq!(ids[0], ids[1]);
+}
+
+#[test]
+fn what_leads_to_the_agents_work_does_not_make_a_new_failure_look_old() {
+    for (commands, setup, build) in [
+        (
+            "grep -q one out.txt",
+            "echo out.txt >>.gitignore; cp src/answer.txt out.txt",
+            "cp src/answer.txt out.txt",
+        ),
+        (
+            "sh build/run",
+            "mkdir build; echo grep -q one $PWD/src/answer.txt >build/run",
+            ":",
+        ),
+        (
+            "grep -q one build/src/answer.txt",
+            "mkdir build; ln -s $PWD/src build/src",
+            ":",
+        ),
+    ] {
+        let session = after(commands, setup);
+        session.run(&format!("echo wrong >src/answer.txt; {build}"));
+        session.stop(false).is("block");
+    }
+}
+
+#[test]
+fn an_editable_install_does_not_make_a_new_failure_look_old() {
+    let session = after(
+        "python3 -B -c \"import site, sys; site.addsitedir(sys.argv[1]); import pkg\" .venv",
+        "mkdir -p .venv lib/pkg; echo .venv >>.gitignore; echo $PWD/lib >.venv/pkg.pth; touch lib/pkg/__init__.py",
+    );
+    session.write("lib/pkg/__init__.py", "assert False");
+    session.stop(false).is("block");
 }

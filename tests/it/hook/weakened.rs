@@ -150,3 +150,17 @@ fn with_nothing_red_a_test_may_go_but_a_new_one_that_failed_may_not_be_skipped()
     session.writes(PATH, &format!("{GOOD}@pytest.mark.skip\n{BAD}"));
     session.stop(false).is("block").has("is skipped");
 }
+
+#[test]
+fn a_test_that_failed_here_may_not_be_skipped_in_another_worktree() {
+    let session = red();
+    session.run("git worktree add -b side ../tree");
+    let skipped = format!("{GOOD}@pytest.mark.skip\n{BAD}");
+    session.writes(&format!("../tree/{PATH}"), &skipped);
+    session
+        .stop(false)
+        .is("block")
+        .has("/tree")
+        .has("is skipped");
+    session.stop(true).is("notice").has("is skipped");
+}

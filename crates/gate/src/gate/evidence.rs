@@ -206,7 +206,7 @@ fn eval_report(project: &Project, path: &str) -> PhaseCheck {
 
 /// A red item if the change came to be green by skipping or deleting tests.
 pub fn weakened(project: &Project, tree_state: &TreeState) -> Result<Option<PhaseCheck>> {
-    if !weakened::is_possible(project, tree_state) {
+    if !weakened::is_possible(project, &[], tree_state) {
         return Ok(None);
     }
     let (Some(git), Some(base)) = (&project.target()?.git, project.base()?) else {
@@ -217,7 +217,7 @@ pub fn weakened(project: &Project, tree_state: &TreeState) -> Result<Option<Phas
         Ok(Timestamp::from_second(time.unwrap_or_default().parse()?)?)
     };
     let before = |path: &str| project.content_at(&base, path);
-    let tests = weakened::find(project, &project.changed(tree_state)?, before, began)?;
+    let tests = weakened::find(project, &[], &project.changed(tree_state)?, before, began)?;
     let language = project.policy.language;
     Ok((!tests.is_empty()).then(|| {
         PhaseCheck::fault(

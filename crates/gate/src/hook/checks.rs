@@ -22,11 +22,15 @@ const UNCHECKED: &str = "unchecked";
 impl Hook<'_> {
     pub(super) fn run_checks(&mut self, work: &OwnWork, tree_state: &TreeState) -> Result<()> {
         // An agent that is being sent back will stop again, with other code.
-        if !self.project.policy.hooks.checks || work.paths().is_empty() || self.answer.is_final() {
+        if !self.project.policy.hooks.checks || self.answer.is_final() {
+            return Ok(());
+        }
+        let ignored = work.ignored_standards(&self.project);
+        if work.paths().is_empty() && ignored.is_empty() {
             return Ok(());
         }
         self.tree = Some(tree_state.stamp.tree.clone());
-        match self.inspect(work, tree_state) {
+        match self.inspect(work, ignored, tree_state) {
             Ok(Some(results)) => self.hand_over(&results),
             Ok(None) => Ok(()),
             Err(error) => {
@@ -40,10 +44,16 @@ impl Hook<'_> {
         }
     }
 
-    fn inspect(&mut self, work: &OwnWork, tree_state: &TreeState) -> Result<Option<TurnResults>> {
+    fn inspect(
+        &mut self,
+        work: &OwnWork,
+        ignored: Earlier,
+        tree_state: &TreeState,
+    ) -> Result<Option<TurnResults>> {
         let language = self.project.policy.language;
         let read = |path: &String| Ok((path.clone(), work.before(&self.project, path)?));
-        let earlier = work.paths().iter().map(read).collect::<Result<Earlier>>()?;
+        let mut earlier = work.paths().iter().map(read).collect::<Result<Earlier>>()?;
+        earlier.extend(ignored);
         let (target, env) = (self.project.target()?.clone(), self.project.env.clone());
         let standards = TurnStandards::read(&target, &tree_state.tree, &earlier, &env)?;
         if !standards.edited.is_empty() {
@@ -51,7 +61,11 @@ impl Hook<'_> {
         }
 
         let user = SettingsSource::of_user(&env)?;
-        let mut limits = TurnLimits::of(&self.project.policy.hooks).confined_by(&user);
+        let asked = TurnLimits::of(&self.project.policy.hooks);
+        let mut limits = asked.confined_by(&user);
+        let capped = asked
+            .is_capped_at(limits)
+            .then(|| words::capped(language, limits));
         let host = match self.host {
             Host::Claude => Some(AgentKind::Claude),
             Host::Codex => Some(AgentKind::Codex),
@@ -66,8 +80,22 @@ impl Hook<'_> {
         if self.was_told_of_this_tree(UNCHECKED) {
             limits.tokens = 0;
         }
-        let plan = change.plan(standards, limits)?;
-        plan.map(|plan| (self.checks)(plan, &env)).transpose()
+        let Some(plan) = change.plan(standards, limits)? else {
+            return Ok(None);
+        };
+        let warnings =
+            (!plan.warnings.is_empty()).then(|| words::warnings(language, &plan.warnings));
+        // They hold for every turn, so a session hears of them once.
+        for text in warnings.into_iter().chain(capped) {
+            let topic = format!(
+                "check-settings-{}",
+                &blake3::hash(text.as_bytes()).to_hex()[..8]
+            );
+            if !self.was_told(&topic) {
+                self.notify(&topic, text)?;
+            }
+        }
+        (self.checks)(plan, &env).map(Some)
     }
 
     fn hand_over(&mut self, results: &TurnResults) -> Result<()> {
@@ -100,7 +128,7 @@ impl Hook<'_> {
     fn notify(&mut self, topic: &str, text: String) -> Result<()> {
         match self.was_told_of_this_tree(topic) {
             true => Ok(()),
-            false => self.insist(topic, Action::Notice, redact(&text)),
+            false => self.insist(topic, Action::Notice, self.placed(redact(&text))),
         }
     }
 }

@@ -4,6 +4,7 @@
 mod calls;
 mod command;
 mod commits;
+mod ignored;
 mod left;
 mod store;
 mod turn;
@@ -86,6 +87,19 @@ impl OwnWork {
     /// The hash that the tree has without this work, if it ever was so.
     pub fn tree_before(&self) -> Option<&str> {
         self.turn.tree.as_deref().filter(|_| !self.is_mixed)
+    }
+
+    /// The commit that is checked out without this work.
+    pub fn head_before(&self, git: &Git) -> Result<Option<String>> {
+        match self.committed.is_empty() {
+            true => git.head(),
+            false => Ok(self.turn.head.clone()),
+        }
+    }
+
+    /// Whether a file last changed before the turn began.
+    pub fn is_older(&self, path: &Path) -> bool {
+        store::last_change(path).is_some_and(|at| at <= self.turn.since)
     }
 
     /// The test failures that this session has caused.
@@ -270,7 +284,11 @@ impl Hook<'_> {
         }
         let now = store.append(&Call::Boundary)?;
         let mut work = self.own_work(&tree_state)?;
-        if work.is_empty() && work.committed.is_empty() && !self.may_have_worked_elsewhere(&work)? {
+        if work.is_empty()
+            && work.committed.is_empty()
+            && work.ignored_standards(project).is_empty()
+            && !self.may_have_worked_elsewhere(&work)?
+        {
             return store.save_turn(&work.turn.next(project, &tree_state, &store)?);
         }
         work.turn.interrupted = Some(now);
@@ -285,6 +303,16 @@ impl Hook<'_> {
             .iter()
             .filter_map(|top| top.join(&prefix).canonicalize().ok())
             .collect())
+    }
+
+    /// Those of them in which this session has been.
+    pub(super) fn visited_worktrees(&self) -> Result<Vec<Project>> {
+        let (session, env) = (self.project.session.as_deref(), &self.project.env);
+        let roots = self.other_worktrees()?.into_iter();
+        let projects = roots
+            .filter(|root| Project::has_state(root, env))
+            .filter_map(|root| Project::open(&root, session, env).ok());
+        Ok(projects.filter(|it| it.pinned.is_some()).collect())
     }
 
     fn may_have_worked_elsewhere(&self, work: &OwnWork) -> Result<bool> {

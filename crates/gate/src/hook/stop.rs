@@ -22,9 +22,11 @@ impl Hook<'_> {
         let mut tree_state = self.project.tree_state()?;
         let mut work = self.own_work(&tree_state)?;
         self.judge(&mut work, &mut tree_state)?;
-        if !work.is_idle() && self.project.policy.hooks.done {
+        let hooks = &self.project.policy.hooks;
+        let is_done_on = hooks.done;
+        if !work.is_idle() && (is_done_on || hooks.checks) {
             self.stop_in_other_worktrees()?;
-            if !self.answer.is_final() {
+            if is_done_on && !self.answer.is_final() {
                 self.name_what_was_left(&work)?;
             }
         }
@@ -66,7 +68,8 @@ impl Hook<'_> {
         let result = self.project.state.result(&tree_state.stamp.tree);
         let green = result.is_some_and(|run| run.green);
         if self.answer.is_final() || work.is_empty() {
-            return Ok(());
+            // It may have edited a check that git ignores.
+            return self.run_checks(work, tree_state);
         }
         self.tree = Some(tree_state.stamp.tree.clone());
         if is_let_go && was_tested && !green {
@@ -99,7 +102,7 @@ impl Hook<'_> {
     }
 
     /// Names the project, if the agent is not in it.
-    fn placed(&self, text: String) -> String {
+    pub(super) fn placed(&self, text: String) -> String {
         let (root, cwd) = (&self.project.root, self.payload.cwd.canonicalize());
         match cwd.is_ok_and(|cwd| cwd.starts_with(root)) {
             true => text,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::Hook;
 use super::own_work::OwnWork;
-use crate::project::{Action, TreeState};
+use crate::project::{Action, Project, TreeState};
 use crate::suite::weakened;
 use doublecheck_core::types::tr;
 
@@ -20,11 +20,17 @@ impl Hook<'_> {
     ) -> Result<()> {
         let project = &self.project;
         let hooks = &project.policy.hooks;
-        if !(hooks.done || hooks.tdd) || !weakened::is_possible(project, tree_state) {
+        if !(hooks.done || hooks.tdd) {
+            return Ok(());
+        }
+        // The agent may have seen the tests fail in one worktree, and weakened them in another.
+        let others = self.visited_worktrees()?;
+        if !weakened::is_possible(project, &others, tree_state) {
             return Ok(());
         }
         let before = |path: &str| work.before(project, path);
-        let tests = weakened::find(project, work.paths(), before, || self.turn_began())?;
+        let began = || self.turn_began(&others);
+        let tests = weakened::find(project, &others, work.paths(), before, began)?;
         if tests.is_empty() {
             return Ok(());
         }
@@ -49,11 +55,16 @@ impl Hook<'_> {
         self.send_back(TOPIC, text)
     }
 
-    fn turn_began(&self) -> Result<Timestamp> {
+    fn turn_began(&self, others: &[Project]) -> Result<Timestamp> {
         for kind in ["prompt", "session_start"] {
-            let lines = self.project.history(kind)?;
-            if let Some(line) = lines.iter().rfind(|it| it.session == self.project.session) {
-                return Ok(line.at);
+            let mut latest = None;
+            for project in others.iter().chain([&self.project]) {
+                let lines = project.history(kind)?;
+                let line = lines.iter().rfind(|it| it.session == self.project.session);
+                latest = latest.max(line.map(|line| line.at));
+            }
+            if let Some(at) = latest {
+                return Ok(at);
             }
         }
         Ok(Timestamp::MIN)

@@ -120,6 +120,14 @@ pub fn unproven_elsewhere(language: Language, places: &str) -> String {
     )
 }
 
+pub fn no_checks_there(language: Language) -> String {
+    tr!(
+        language,
+        "the project's checks are missing, so the agent's work there is not held to them. Commit `.agents/checks`, so that every worktree has them.",
+        "缺少项目的检查，智能体在那里的工作不受其约束。请提交 `.agents/checks`，使每个工作树都有这些检查。"
+    )
+}
+
 pub fn placed(language: Language, root: &Path, text: &str) -> String {
     let root = root.display();
     tr!(language, "in `{root}`, {text}", "在 `{root}` 中，{text}")

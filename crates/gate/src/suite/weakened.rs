@@ -16,16 +16,19 @@ use doublecheck_core::workspace::files;
 const SHOWN_TESTS: usize = 10;
 const SHOWN_CHARS: usize = 120;
 
-/// Whether these files are green, and anything was ever red.
-pub fn is_possible(project: &Project, tree_state: &TreeState) -> bool {
+/// Whether these files are green, and anything was ever red, here or in the `others`, which are
+/// worktrees of the same project.
+pub fn is_possible(project: &Project, others: &[Project], tree_state: &TreeState) -> bool {
     let result = project.state.result(&tree_state.stamp.tree);
-    project.state.reds > 0 && result.is_some_and(|run| run.green)
+    others.iter().chain([project]).any(|it| it.state.reds > 0)
+        && result.is_some_and(|run| run.green)
 }
 
 /// The tests that a change to `paths` keeps from running, and that may have been failing. `before`
 /// gives a file as it was, and `began` the time at which the change began.
 pub fn find(
     project: &Project,
+    others: &[Project],
     paths: &[String],
     before: impl Fn(&str) -> Result<Option<Vec<u8>>>,
     began: impl FnOnce() -> Result<Timestamp>,
@@ -58,7 +61,10 @@ pub fn find(
     if tests.is_empty() {
         return Ok(tests);
     }
-    let reds = reds_since(project, began()?)?;
+    let (began, mut reds) = (began()?, Vec::new());
+    for project in others.iter().chain([project]) {
+        reds.extend(reds_since(project, began)?);
+    }
     let spec = project.spec_if_readable().unwrap_or_default();
     let non_goals = spec.text(Dimension::NonGoals).unwrap_or_default();
     tests.retain(|test| {

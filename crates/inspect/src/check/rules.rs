@@ -12,6 +12,14 @@ use doublecheck_core::types::{Environment, Finding, Run, hinted, life};
 use doublecheck_core::workspace::config::{self, Settings, SettingsSource};
 use doublecheck_core::workspace::{Base, Revision, Target, Tree};
 
+/// The warning for a key that was dropped from a target's config.
+pub(super) fn may_not_set(key: &str) -> String {
+    format!(
+        "{} in the target may not set `{key}` so, and that is ignored; use a flag or your own config",
+        config::FILE_NAME
+    )
+}
+
 /// Every check of the working tree, as `doublecheck checks` lists them.
 pub fn list_checks(
     target: &Path,
@@ -76,13 +84,7 @@ impl TrustedInputs<'_> {
         };
         let theirs = read().with_context(|| format!("cannot use `{}`{place}", path.display()))?;
         let (settings, dropped) = Settings::for_target(flags.clone(), theirs, user);
-        let ignored = |key| {
-            format!(
-                "{} in the target may not set `{key}` so, and that is ignored; use a flag or your own config",
-                config::FILE_NAME
-            )
-        };
-        warnings.extend(dropped.into_iter().map(ignored));
+        warnings.extend(dropped.into_iter().map(may_not_set));
         Ok(settings)
     }
 

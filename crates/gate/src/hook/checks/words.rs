@@ -6,7 +6,7 @@ use doublecheck_core::types::markdown_text::{code, fenced};
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::text::one_line;
 use doublecheck_core::types::{CheckId, Language, Severity, Suppression, tr};
-use doublecheck_inspect::check::{TurnFinding, TurnGap};
+use doublecheck_inspect::check::{TurnFinding, TurnGap, TurnLimits};
 
 pub const TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 /// claude cuts a hook's text at 10,000 characters.
@@ -119,6 +119,23 @@ pub fn unfinished(language: Language, gaps: &[(CheckId, TurnGap)], run: &str) ->
         language,
         "some checks did not finish, so this turn's change is not fully checked: {gaps}. See `doublecheck report {run}`, or run `doublecheck check`.",
         "部分检查未完成，本轮改动未被完整检查：{gaps}。请查看 `doublecheck report {run}`，或运行 `doublecheck check`。"
+    )
+}
+
+pub fn warnings(language: Language, warnings: &[String]) -> String {
+    let warnings = list(warnings.iter().map(|it| code(&short(it, 300))));
+    tr!(
+        language,
+        "the checks run with warnings about their settings: {warnings}.",
+        "检查的设置有以下警告：{warnings}。"
+    )
+}
+
+pub fn capped(language: Language, TurnLimits { usd, tokens, .. }: TurnLimits) -> String {
+    tr!(
+        language,
+        "the project asks for a larger budget than it may have, so the checks of one stop get ${usd:.2} and {tokens} tokens. To allow more, set `budget_usd` and `budget_tokens` in your own config.",
+        "项目要求的预算超出了允许的范围，因此每次停止时的检查只有 ${usd:.2} 和 {tokens} 个 token。如需更多，请在你自己的配置中设置 `budget_usd` 和 `budget_tokens`。"
     )
 }
 

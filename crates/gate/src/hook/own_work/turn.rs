@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::calls::Call;
+use super::ignored::{self, Copies};
 use super::store::{FileTime, TurnStore};
 use crate::project::{Project, TreeState};
 use doublecheck_core::types::RuleState;
@@ -45,6 +46,9 @@ pub struct Turn {
     pub tree: Option<String>,
     pub head: Option<String>,
     pub uncommitted: BTreeMap<String, Uncommitted>,
+    /// The checks and settings that are not in the tree.
+    #[serde(default)]
+    pub ignored: Copies,
     /// The files found to be the agent's so far, which stay so whoever touches them next.
     pub own: BTreeMap<String, Earlier>,
     /// The ids of the rules that were violated already.
@@ -98,6 +102,7 @@ impl Turn {
             tree: Some(tree_state.stamp.tree.clone()),
             violated: violated.map(|(id, _)| id.clone()).collect(),
             failures: self.failures,
+            ignored: ignored::keep(project, tree_state, store)?,
             head,
             uncommitted,
             ..Self::default()

@@ -11,6 +11,7 @@ use crate::project::{Action, Project, Role};
 use crate::suite;
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::workspace::config;
+use doublecheck_inspect::check::CHECKS_DIR;
 
 impl Hook<'_> {
     /// Holds the agent to what it changed in each other checkout, as if it had stopped there.
@@ -26,7 +27,7 @@ impl Hook<'_> {
             let outcome = Project::open(&root, session, env).and_then(|other| {
                 let home = std::mem::replace(&mut self.project, other);
                 let tree = self.tree.take();
-                let outcome = self.stop_in_worktree();
+                let outcome = self.stop_in_worktree(&home);
                 (self.project, self.tree) = (home, tree);
                 outcome
             });
@@ -39,20 +40,42 @@ impl Hook<'_> {
         Ok(())
     }
 
-    fn stop_in_worktree(&mut self) -> Result<()> {
+    fn stop_in_worktree(&mut self, home: &Project) -> Result<()> {
         let mut tree_state = self.project.tree_state()?;
         let mut work = self.own_work(&tree_state)?;
-        if work.is_empty() || !self.project.hooks_are_on() {
+        if work.is_empty() {
+            return Ok(());
+        }
+        // A config that was never committed is not there, and an edited one must not free the agent.
+        let has_config = |project: &Project| project.root.join(config::FILE_NAME).exists();
+        if has_config(home) && !has_config(&self.project)
+            || work.paths().iter().any(|path| path == config::FILE_NAME)
+        {
+            let project = &mut self.project;
+            (project.policy, project.pinned) = (home.policy.clone(), home.pinned.clone());
+            project.drift.push(config::FILE_NAME.into());
+            tree_state = project.tree_state()?;
+        }
+        if !self.project.hooks_are_on() {
             return Ok(());
         }
         self.project.pin()?;
-        if suite::commands(&self.project).is_empty() && work.has_code(&self.project) {
+        let (hooks, language) = (
+            self.project.policy.hooks.clone(),
+            self.project.policy.language,
+        );
+        let has_checks = |project: &Project| project.root.join(CHECKS_DIR).is_dir();
+        if hooks.checks && has_checks(home) && !has_checks(&self.project) {
+            let text = self.placed(words::no_checks_there(language));
+            self.say("no-checks-there", Action::Notice, text)?;
+        }
+        self.count_unannounced_turn()?;
+        self.judge(&mut work, &mut tree_state)?;
+        let is_untested = suite::commands(&self.project).is_empty() && work.has_code(&self.project);
+        if hooks.done && is_untested && !self.answer.is_final() {
             let place = format!("`{}`", self.project.root.display());
             let text = words::unproven_elsewhere(self.project.policy.language, &place);
             self.insist("elsewhere", Action::Notice, text)?;
-        } else {
-            self.count_unannounced_turn()?;
-            self.judge(&mut work, &mut tree_state)?;
         }
         self.settle(work, &tree_state)
     }

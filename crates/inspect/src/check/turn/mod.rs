@@ -18,6 +18,7 @@ pub use super::files::Earlier;
 use super::files::{Omitted, Scopes, Subject};
 use super::plan::Planner;
 use super::review::{BLOCKS, hide_as_of_now};
+use super::rules::may_not_set;
 use super::{
     Dismissals, Resources, RunInProgress, RunPlan, RunRequest, Schedule, Survey, TrustedInputs,
     runs_in,
@@ -56,6 +57,8 @@ pub struct TurnLimits {
 /// The run for one turn, not yet begun.
 pub struct TurnPlan {
     pub run_plan: RunPlan,
+    /// What is amiss with the config, or with a check that will run.
+    pub warnings: Vec<String>,
     limits: TurnLimits,
 }
 
@@ -98,6 +101,12 @@ impl TurnLimits {
         }
     }
 
+    /// Whether these ask for more than the default, and get less than they ask.
+    pub fn is_capped_at(self, given: Self) -> bool {
+        let usual = Self::of(&HookPolicy::default());
+        self.usd > given.usd.max(usual.usd) || self.tokens > given.tokens.max(usual.tokens)
+    }
+
     /// A project may ask for more than the default only up to a budget in the user's own config.
     pub fn confined_by(self, user: &SettingsSource) -> Self {
         let usual = Self::of(&HookPolicy::default());
@@ -128,8 +137,8 @@ impl TurnChange {
             })
         };
         let theirs = read().with_context(|| format!("cannot use `{}`", config::FILE_NAME))?;
-        let (mut settings, _) = Settings::for_target(SettingsSource::default(), theirs, user);
-        let mut warnings = Vec::new();
+        let (mut settings, dropped) = Settings::for_target(SettingsSource::default(), theirs, user);
+        let mut warnings = Vec::from_iter(dropped.into_iter().map(may_not_set));
         hide_as_of_now(target, &mut settings, &mut warnings)?;
         let state = target.resolve(&target.root.join(STATE_DIR))?;
         let secrets = Secrets::new(&target.root, &settings.hide, &settings.unhide, &state, env)?;
@@ -175,11 +184,10 @@ impl TurnChange {
         let output = target.state_path(TURN_RUNS)?;
         let mut planner = Planner::new(subject, settings.clone(), &[], &request, &resources)?;
         planner.plan.dismissals = dismissals;
-        planner
-            .plan
-            .warnings
-            .splice(..0, [standards.warnings, self.warnings].concat());
+        let mut warnings = [standards.warnings, self.warnings].concat();
+        planner.plan.warnings.splice(..0, warnings.clone());
         for file in checks {
+            warnings.extend_from_slice(&file.warnings);
             planner.add(file, &settings)?;
         }
         let (mut plan, target) = (planner.plan, &target);
@@ -192,13 +200,19 @@ impl TurnChange {
             resumed: None,
             selected: false,
         };
-        Ok(Some(TurnPlan { run_plan, limits }))
+        Ok(Some(TurnPlan {
+            run_plan,
+            warnings,
+            limits,
+        }))
     }
 }
 
 impl TurnPlan {
     pub async fn run(self, runner: &Runner) -> Result<TurnResults> {
-        let Self { run_plan, limits } = self;
+        let Self {
+            run_plan, limits, ..
+        } = self;
         runner.budget().limit_known_cost(limits.usd);
         if limits.tokens == 0 {
             runner.stop_signal.pull(Stop::Budget);
