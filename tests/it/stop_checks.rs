@@ -500,6 +500,7 @@ fn checks_and_a_config_that_git_ignores_hold_as_they_were() {
         let (session, told) = (ignoring(), format!("count: `{path}`"));
         session.write(path, text);
         stop_with_a_fault(&session).is("block+notice").has(&told);
+        assert_eq!(inspections(&session.env).len(), 1);
 
         let session = ignoring();
         session
@@ -511,13 +512,14 @@ fn checks_and_a_config_that_git_ignores_hold_as_they_were() {
         let session = ignoring();
         session.env.write(path, text);
         session.tick();
-        stop_with_a_fault(&session).is("silent");
+        assert!(!stop_with_a_fault(&session).text.contains(&told));
+        assert!(inspections(&session.env).is_empty());
     }
 }
 
 #[test]
 fn a_refused_setting_and_a_capped_budget_are_told_once() {
-    let session = begin(project("sandbox = 'none'", "checks_budget_usd = 900"));
+    let session = begin(project("sandbox = 'docker'", "checks_budget_usd = 900"));
     stop_with_a_fault(&session)
         .is("block+notice")
         .has("may not set `sandbox`")
@@ -546,4 +548,39 @@ fn work_in_another_worktree_is_checked_whatever_becomes_of_its_config() {
     session.run("git worktree add -b side ../tree");
     session.write(&format!("../tree/{CODE}"), FAULTY);
     session.stop(false).is("notice").has("checks are missing");
+}
+
+#[test]
+fn prose_alone_runs_only_the_checks_whose_paths_match_it() {
+    for (header, path, runs) in [
+        ("", "README.md", 0),
+        ("", "LICENSE", 0),
+        ("", ".github/workflows/ci.yml", 1),
+        ("---\npaths: '*.md'\n---\n", "README.md", 1),
+    ] {
+        let session = project("", "");
+        session
+            .env
+            .write(CHECK, format!("{header}{STANDARD}"))
+            .commit("Widen the check");
+        let session = begin(session);
+        session.write(path, "a: b\n").stop(false).is("silent");
+        assert_eq!(inspections(&session.env).len(), runs, "{path}");
+    }
+}
+
+#[test]
+fn an_edit_that_a_finding_asked_for_needs_no_failing_test() {
+    let session = project("", "");
+    let config = "test.commands = ['true']\n[hooks]\nchecks = true\nintensity = 'block'\n";
+    session
+        .env
+        .write("doublecheck.toml", config)
+        .commit("Be strict");
+    let session = begin(session);
+    session.edit(CODE).is("deny");
+    stop_with_a_fault(&session).is("block").has(REASON);
+    session.edit(CODE).is("silent");
+    session.prompt("Now count the lines in src/count.py");
+    session.edit(CODE).is("deny");
 }

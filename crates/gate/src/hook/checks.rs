@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::own_work::OwnWork;
 use super::{Hook, Host};
-use crate::project::{Action, TreeState};
+use crate::project::{Action, TreeState, paperwork};
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::{AgentKind, Environment, Hinted};
 use doublecheck_core::workspace::config::SettingsSource;
@@ -80,7 +80,7 @@ impl Hook<'_> {
         if self.was_told_of_this_tree(UNCHECKED) {
             limits.tokens = 0;
         }
-        let Some(plan) = change.plan(standards, limits)? else {
+        let Some(plan) = change.plan(standards, limits, paperwork::is_prose)? else {
             return Ok(None);
         };
         let warnings =

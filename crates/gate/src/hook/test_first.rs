@@ -14,6 +14,13 @@ impl Hook<'_> {
     pub(super) fn before_edit(&mut self) -> Result<()> {
         let edits = self.in_project(self.payload.edits()?)?;
         self.lint_writes(&edits)?;
+        // Stop asked for this edit.
+        if self
+            .session()
+            .is_some_and(|it| it.resumed_for.iter().any(|topic| topic != "green"))
+        {
+            return Ok(());
+        }
         let (policy, language) = (&self.project.policy.hooks, self.project.policy.language);
         let action = match policy.intensity {
             Intensity::Remind => Action::Context,

@@ -28,6 +28,15 @@ pub fn is_in_its_folder(path: &str) -> bool {
     (path.split_once('/')).is_some_and(|(top, _)| lists(FOLDERS, &top.to_ascii_lowercase()))
 }
 
+/// Whether it is only read by people, unlike the settings of CI or a page's markup.
+pub fn is_prose(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
+    let extension = name.rsplit_once('.').map_or("", |(_, it)| it);
+    is_paperwork(path)
+        && !lists(SETTINGS, &name)
+        && (extension == "txt" || !lists(EXTENSIONS_IN_FOLDERS, extension))
+}
+
 pub(super) fn is_paperwork(path: &str) -> bool {
     let lower = path.to_ascii_lowercase();
     let (folders, name) = lower.rsplit_once('/').unwrap_or(("", &lower));

@@ -157,15 +157,25 @@ impl TurnChange {
         base.map_or(&[], |base| &base.new_suppressions)
     }
 
-    /// `None` if no check is about a changed file, for which no agent or sandbox is needed.
-    pub fn plan(self, standards: TurnStandards, limits: TurnLimits) -> Result<Option<TurnPlan>> {
+    /// `None` if no check is about a changed file, for which no agent or sandbox is needed. Prose
+    /// alone sets off only the checks that have `paths`.
+    pub fn plan(
+        self,
+        standards: TurnStandards,
+        limits: TurnLimits,
+        is_prose: fn(&str) -> bool,
+    ) -> Result<Option<TurnPlan>> {
         let (subject, mut settings) = (self.subject, self.settings);
         let mut scopes = Scopes::new(&settings.exclude, std::iter::empty())?;
         let mut checks = Vec::new();
         for file in standards.checks {
             let applies = match &file.check {
                 Ok(check) if !check.enabled => false,
-                Ok(check) => !scopes.of(&subject, &file, &check.header)?.files.is_empty(),
+                Ok(check) => {
+                    let scope = scopes.of(&subject, &file, &check.header)?;
+                    let mut paths = scope.files.iter().map(|it| subject.path(*it));
+                    paths.any(|path| !check.header.paths.is_empty() || !is_prose(path))
+                }
                 Err(_) => subject.count() > 0,
             };
             checks.extend(applies.then_some(file));
