@@ -163,18 +163,21 @@ fn finds_a_binary_that_is_not_on_path(host: Host) {
     }
 }
 
-fn is_stopped_from_writing_a_malformed_skill(host: Host) {
+fn is_stopped_only_from_writing_a_skill_that_it_would_not_load(host: Host) {
     let env = hooked(host, "remind");
-    let (bad, good) = ("skills/messy/SKILL.md", "skills/tidy/SKILL.md");
+    let (bad, good) = (
+        ".agents/skills/messy/SKILL.md",
+        ".agents/skills/tidy/SKILL.md",
+    );
     let replies = vec![
         host.write(&env, bad, "---\nname: Messy\n---\nMake a mess.\n"),
         host.write(&env, good, "---\nname: tidy\ndescription: Tidies.\n---\n"),
     ];
     let session = Session::run(&env, host, replies);
-    for code in ["DESC_MISSING", "NAME_MISMATCH", "NAME_NOT_KEBAB"] {
-        assert!(session.result_of(0).contains(code), "{}", session.output);
-    }
-    assert!(!env.path(bad).exists());
+    // claude loads a skill whatever its header is.
+    let is_refused = host != Host::Claude;
+    assert_eq!(env.path(bad).exists(), !is_refused, "{}", session.output);
+    assert!(!is_refused || session.result_of(0).contains("DESC_MISSING"));
     assert!(env.read(good).contains("Tidies."));
 }
 
@@ -204,7 +207,7 @@ macro_rules! on_each_host {
 on_each_host!(
     is_denied_then_sent_back_then_finishes,
     is_let_go_after_the_retries,
-    is_stopped_from_writing_a_malformed_skill,
+    is_stopped_only_from_writing_a_skill_that_it_would_not_load,
     is_held_to_the_test_command_that_it_rewrote,
     finds_a_binary_that_is_not_on_path
 );

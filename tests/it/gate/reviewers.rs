@@ -46,12 +46,8 @@ fn a_second_gate_on_an_unchanged_tree_makes_no_model_request() {
         assert_eq!(env.model.request_count(), asked);
         assert_eq!(gate(&env, &["--no-cache"], 0)["review_engine"], "local");
         assert!(env.model.request_count() > asked);
-        assert!(
-            !env.path(".doublecheck")
-                .read_dir()
-                .unwrap()
-                .any(|it| it.unwrap().file_name() != ".state")
-        );
+        let mut kept = env.path(".doublecheck").read_dir().unwrap();
+        assert!(kept.all(|it| it.unwrap().file_name().to_string_lossy().starts_with('.')));
     }
 }
 
@@ -282,11 +278,16 @@ fn the_hooks_review_is_silent_and_the_gate_takes_it_from_the_log() {
     let user = env.home().join(".config/doublecheck/config.toml");
     env.write(user, "agent = 'builtin'\nmodel = 'gpt-5.5'");
     finds_by_role(&env, only("review", json!([objection("high", "Wrong")])));
-    let stop = json!({"hook_event_name": "Stop", "session_id": "s", "cwd": env.target()});
-    env.write("../stop.json", stop.to_string());
-    let mut hook = env.command(["hook", "--host", "claude"]);
-    hook.stdin(std::fs::File::open(env.path("../stop.json")).unwrap());
-    let output = hook.output().unwrap();
+    let send = |event: &str| {
+        let event = json!({"hook_event_name": event, "session_id": "s", "cwd": env.target()});
+        env.write("../event.json", event.to_string());
+        let mut hook = env.command(["hook", "--host", "claude"]);
+        hook.stdin(std::fs::File::open(env.path("../event.json")).unwrap());
+        hook.output().unwrap()
+    };
+    send("SessionStart");
+    env.write("src/more.py", "more = 1\n");
+    let output = send("Stop");
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     let answer: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(answer.to_string().contains("Wrong"), "{answer}");

@@ -24,6 +24,12 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// In a line that names no test, these are temporary names, process ids and hashes.
+static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"/(?:tmp|var/folders)/\S+|[A-Za-z_]+[0-9][A-Za-z0-9_]*";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
 /// How a run that did not pass ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -98,7 +104,7 @@ impl Found {
         match NAMED.captures(line) {
             Some(named) => self.named.add(named.get(1).map_or(line, |it| it.as_str())),
             None if passes || line.is_empty() || self.named.total > 0 => {}
-            None => self.others.add(line),
+            None => self.others.add(&GENERATED.replace_all(line, "")),
         }
     }
 }
@@ -167,6 +173,11 @@ mod tests {
             ],
             ["not ok 1 - adds", "not ok 7 - adds", "not ok 8 - divides"],
             ["  ✕ adds", "  ✕ adds (3 ms)", "  ✕ divides"],
+            [
+                "cannot fetch a_tmp_88 to /tmp/xY",
+                "cannot fetch a_tmp_7 to /tmp/Qz",
+                "cannot parse a",
+            ],
             ["wrong in /p/a:3", "wrong in /a:4\nok b", "wrong in b"],
         ] {
             assert_eq!(marks(first), marks(again), "{again}");
