@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::types::anchor::Anchor;
+use crate::types::fix::Fix;
 use crate::types::life::Basis;
+use crate::types::waiver::Waiver;
 use crate::types::{
     Evidence, Excerpt, Finding, FindingState, Fingerprint, OtherPlace, RelativePath, Severity,
     Verification,
@@ -16,6 +18,7 @@ written_as! {
     OtherPlace => OtherPlaceJson,
     Excerpt => ExcerptJson,
     Basis => BasisJson,
+    Waiver => WaiverJson,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,6 +54,17 @@ struct FindingJson {
     basis: Option<Basis>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     claimed_id: Option<Fingerprint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fix: Option<Box<Fix>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    waiver: Option<Box<Waiver>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Waiver")]
+struct WaiverJson {
+    by: String,
+    reason: String,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -25,6 +25,7 @@ macro_rules! written_as {
 
 mod coverage;
 mod finding;
+mod fix;
 mod gate;
 mod night;
 mod run;

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::anchor::Anchor;
 use super::display_as_word;
+use super::fix::Fix;
 use super::life::Basis;
+use super::waiver::Waiver;
 use super::{Fingerprint, RelativePath};
 
 display_as_word!(Severity, Evidence, FindingState);
@@ -101,6 +103,10 @@ pub struct Finding {
     pub basis: Option<Basis>,
     /// The earlier finding that its inspector says it is. A run's results never have it.
     pub claimed_id: Option<Fingerprint>,
+    /// What came of trying to fix it.
+    pub fix: Option<Box<Fix>>,
+    /// Who waived it on a pull request. It is then suppressed.
+    pub waiver: Option<Box<Waiver>>,
 }
 
 /// A further place of a finding.
@@ -151,6 +157,8 @@ impl Finding {
             anchor: None,
             basis: None,
             claimed_id: None,
+            fix: None,
+            waiver: None,
         }
     }
 

@@ -10,6 +10,7 @@ use crate::types::gate::{GateReport, Phase, PhaseCheck, Rendering};
 use crate::types::night::{
     Night, NightTotals, SweptCheck, SweptRepository, SweptRule, TrackedFinding,
 };
+use crate::types::waiver::Waiver;
 use crate::types::{
     BaseRecord, CheckResult, Coverage, Excerpt, Excluded, Finding, JobRecord, JobStep, OtherPlace,
     RelativePath, RuleOutcome, Run, Suppression,
@@ -48,6 +49,12 @@ impl Redact for RelativePath {
 impl<T: Redact> Redact for Option<T> {
     fn redact(&mut self, cache: &mut RedactionCache) {
         self.iter_mut().for_each(|value| value.redact(cache));
+    }
+}
+
+impl<T: Redact> Redact for Box<T> {
+    fn redact(&mut self, cache: &mut RedactionCache) {
+        T::redact(self, cache);
     }
 }
 
@@ -231,6 +238,8 @@ impl Redact for Finding {
             reason,
             excerpt,
             also_at,
+            fix,
+            waiver,
             // Hashes, by which a later run knows the finding again.
             fingerprint: _,
             former_fingerprint: _,
@@ -258,6 +267,16 @@ impl Redact for Finding {
         reason.redact(cache);
         excerpt.redact(cache);
         also_at.redact(cache);
+        fix.redact(cache);
+        waiver.redact(cache);
+    }
+}
+
+impl Redact for Waiver {
+    fn redact(&mut self, cache: &mut RedactionCache) {
+        let Self { by, reason } = self;
+        by.redact(cache);
+        reason.redact(cache);
     }
 }
 

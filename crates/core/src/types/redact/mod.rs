@@ -1,6 +1,7 @@
 //! Takes secrets out of free text. Redacting twice changes nothing more.
 
 mod fields;
+mod fix;
 
 use std::sync::LazyLock;
 
