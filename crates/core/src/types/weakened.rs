@@ -250,7 +250,7 @@ mod tests {
         ),
         (
             "lib.rs",
-            "mod a {\n    #[tokio::test]\n    MARK\n    async fn NAME() {\n        BODY\n    }\n}\n",
+            "mod a {\n    #[async_std::test]\n    MARK\n    async fn NAME() {\n        BODY\n    }\n}\n",
             &["#[ignore = \"x\"]"],
         ),
         (

@@ -18,8 +18,8 @@ pub fn grill(language: Language, path: &str) -> String {
 pub fn red_first(language: Language, path: &str) -> String {
     tr!(
         language,
-        "no test is failing, so nothing shows that this edit of `{path}` is needed. Write the test first, and see it fail with `doublecheck test`.",
-        "当前没有失败的测试，无法说明需要修改 `{path}`。请先写测试，并用 `doublecheck test` 确认它失败。"
+        "no failing test run is on record, so nothing shows that this edit of `{path}` is needed. Write the test first, and see it fail with `doublecheck test`.",
+        "没有记录到失败的测试，无法说明需要修改 `{path}`。请先写测试，并用 `doublecheck test` 确认它失败。"
     )
 }
 
