@@ -1,5 +1,7 @@
 //! What came of trying to fix a finding.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::patch::Patch;
