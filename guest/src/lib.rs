@@ -5,6 +5,7 @@
 
 pub mod builtin;
 pub mod hidden;
+pub mod layer;
 pub mod layout;
 pub mod mux;
 pub mod pod;

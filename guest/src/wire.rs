@@ -4,6 +4,7 @@
 //! supervisor opens channels: the first carries [`Order`]s and [`Notice`]s, and each later one is a
 //! TCP connection that something in the sandbox made to the broker.
 
+use std::ffi::OsString;
 use std::io;
 use std::marker::PhantomData;
 use std::path::Path;
@@ -16,9 +17,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
 use crate::hidden::Hidden;
+use crate::layer::{Change, LayerPlan};
 
 /// Raised with any change to the messages below or to [`crate::layout`].
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// The largest file that the supervisor sends back.
 pub const MAX_FILE_BYTES: usize = 4 << 20;
@@ -42,6 +44,10 @@ pub enum Order {
     Describe(Vec<String>),
     /// Asks whether all of these are hidden, before the first launch.
     Confirm(Vec<Hidden>),
+    /// Fills the private layer that the backend has mounted, before the first launch.
+    FillLayer(LayerPlan),
+    /// Asks what has changed in that layer, between launches.
+    ListChanges,
 }
 
 impl Message for Order {
@@ -91,6 +97,10 @@ pub enum Notice {
     Described(Vec<Option<Stamp>>),
     /// The position of the first of [`Order::Confirm`] that is not hidden.
     Exposed(Option<usize>),
+    /// At this path in the target.
+    Changed(OsString, Change),
+    /// The last notice for [`Order::FillLayer`] or [`Order::ListChanges`], with why it failed if it did.
+    Done(Result<(), String>),
 }
 
 /// Enough to tell a file from another checkout's copy of it.
@@ -117,7 +127,7 @@ impl Stamp {
 }
 
 impl Message for Notice {
-    const MAX_BYTES: usize = MAX_FILE_BYTES + 4096;
+    const MAX_BYTES: usize = MAX_FILE_BYTES + 8192;
 }
 
 /// How a guest's program ended.

@@ -2,8 +2,9 @@
 //! namespace and no privileges. It starts as the machine's first process, with the host's read-only
 //! share as its root.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
@@ -34,6 +35,7 @@ pub(super) fn enter(uid: u32, gid: u32) -> Result<()> {
     for directory in layout::WRITABLE {
         make_writable(Path::new(directory)).with_context(|| format!("cannot mount {directory}"))?;
     }
+    make_layer(uid, gid).context("cannot mount the private layer")?;
     // SAFETY: this process has one thread, so the child may do anything, and neither call is
     // handed any memory.
     let child = unsafe {
@@ -140,6 +142,23 @@ fn make_writable(directory: &Path) -> Result<()> {
         mount_bind(entry.path(), &place)?;
     }
     Ok(mount_move(staging, directory)?)
+}
+
+fn make_layer(uid: u32, gid: u32) -> Result<()> {
+    if !Path::new(layout::LAYER_REQUEST).exists() {
+        return Ok(());
+    }
+    let request = fs::read(layout::LAYER_REQUEST)?;
+    let space = request.iter().position(|byte| *byte == b' ');
+    let (bytes, target) = request.split_at(space.context("it has no size")?);
+    tmpfs(
+        OsStr::from_bytes(&target[1..]).as_ref(),
+        MountFlags::NODEV,
+        &format!(
+            "mode=755,uid={uid},gid={gid},size={}",
+            str::from_utf8(bytes)?
+        ),
+    )
 }
 
 fn drop_privileges(uid: u32, gid: u32) -> rustix::io::Result<()> {

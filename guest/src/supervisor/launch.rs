@@ -16,16 +16,21 @@ use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
-use super::{Host, watch};
+use super::{Host, Layer, watch};
 use crate::wire::{Ending, Launch, MAX_FILE_BYTES, Notice};
 
 const WATCH_EVERY: Duration = Duration::from_millis(100);
 const CHUNK_BYTES: usize = 32 << 10;
 
-pub(super) async fn run(launch: &Launch, own_user: bool, host: &mut Host) -> Result<()> {
-    let ending = supervise(launch, own_user, host).await?;
+pub(super) async fn run(
+    launch: &Launch,
+    own_user: bool,
+    layer: Option<&Layer>,
+    host: &mut Host,
+) -> Result<()> {
+    let ending = supervise(launch, own_user, layer, host).await?;
     for name in &launch.collect {
-        if let Some(content) = collect(name) {
+        if let Some(content) = collect(name.as_ref()) {
             let name = name.clone();
             host.notices.send(&Notice::File { name, content }).await?;
         }
@@ -33,7 +38,12 @@ pub(super) async fn run(launch: &Launch, own_user: bool, host: &mut Host) -> Res
     Ok(host.notices.send(&Notice::Ended(ending)).await?)
 }
 
-async fn supervise(launch: &Launch, own_user: bool, host: &mut Host) -> Result<Ending> {
+async fn supervise(
+    launch: &Launch,
+    own_user: bool,
+    layer: Option<&Layer>,
+    host: &mut Host,
+) -> Result<Ending> {
     // Before the spawn, so that an instant exit is not missed.
     let mut child_changed = signal(SignalKind::child())?;
     let mut child = match start(launch, own_user) {
@@ -58,7 +68,7 @@ async fn supervise(launch: &Launch, own_user: bool, host: &mut Host) -> Result<E
             _ = child_changed.recv() => reap(pid),
             _ = tick.tick() => {
                 let began = Instant::now();
-                let exceeded = watch::exceeded(&launch.limits);
+                let exceeded = watch::exceeded(&launch.limits, layer);
                 // Under emulation a look is slow, and must not take the agent's time.
                 tick.reset_after((began.elapsed() * 20).clamp(WATCH_EVERY, 10 * WATCH_EVERY));
                 exceeded
@@ -79,7 +89,7 @@ async fn supervise(launch: &Launch, own_user: bool, host: &mut Host) -> Result<E
     }
     Ok(match ending {
         // Whatever it wrote last may have been cut short.
-        Ending::Exited(_) => watch::full_disk().unwrap_or(ending),
+        Ending::Exited(_) => watch::full_disk(layer).unwrap_or(ending),
         _ => ending,
     })
 }
@@ -160,7 +170,7 @@ fn kill_everything() {
 }
 
 /// Reads a result without following a link, waiting on a FIFO or passing the size limit.
-fn collect(name: &str) -> Option<Result<Vec<u8>, String>> {
+pub(super) fn collect(name: &Path) -> Option<Result<Vec<u8>, String>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = match rustix::fs::open(name, flags, Mode::empty()) {
         Ok(file) => File::from(file),

@@ -4,6 +4,7 @@
 
 mod boot;
 mod launch;
+mod layer;
 mod lockdown;
 mod watch;
 
@@ -18,6 +19,7 @@ use tokio::net::unix::pipe;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
+use self::layer::Layer;
 use crate::hidden::Hidden;
 use crate::mux::{self, Channel, Opener};
 use crate::wire::{self, Notice, Order, Stamp};
@@ -124,10 +126,11 @@ async fn obey(opener: Opener, listener: TcpListener, own_user: bool) -> Result<(
     };
     host.notices.send(&Notice::Ready).await?;
     tokio::spawn(tunnel(listener, opener));
+    let mut layer = None;
     while let Ok(order) = host.orders.receive().await {
         match order {
             Order::Launch(order) => {
-                let launch = launch::run(&order, own_user, &mut host);
+                let launch = launch::run(&order, own_user, layer.as_ref(), &mut host);
                 tokio::time::timeout(order.limits.lifetime, launch)
                     .await
                     .context("the host never ended this sandbox")??;
@@ -141,11 +144,28 @@ async fn obey(opener: Opener, listener: TcpListener, own_user: bool) -> Result<(
                 let exposed = hidden.iter().position(Hidden::is_exposed);
                 host.notices.send(&Notice::Exposed(exposed)).await?
             }
+            Order::FillLayer(plan) => {
+                let filled = Layer::prepare(plan).map(|filled| layer = Some(filled));
+                host.notices.send(&done(filled)).await?
+            }
+            Order::ListChanges => {
+                let layer = layer.as_ref().context("there is no layer");
+                let mut changes = layer.and_then(Layer::changes);
+                for (path, change) in changes.iter_mut().flat_map(std::mem::take) {
+                    let changed = Notice::Changed(path.into(), change);
+                    host.notices.send(&changed).await?;
+                }
+                host.notices.send(&done(changes.map(drop))).await?
+            }
             // It crossed the notice that the program had already ended.
             Order::Stop => {}
         }
     }
     Ok(())
+}
+
+fn done(result: Result<()>) -> Notice {
+    Notice::Done(result.map_err(|error| format!("{error:#}")))
 }
 
 async fn tunnel(listener: TcpListener, opener: Opener) -> Result<()> {

@@ -4,10 +4,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::Layer;
 use crate::layout;
 use crate::wire::{Ending, Limits};
 
-pub(super) fn exceeded(limits: &Limits) -> Option<Ending> {
+pub(super) fn exceeded(limits: &Limits, layer: Option<&Layer>) -> Option<Ending> {
     let mut tasks = 0;
     let mut resident = Vec::new();
     for process in processes() {
@@ -33,18 +34,19 @@ pub(super) fn exceeded(limits: &Limits) -> Option<Ending> {
     {
         return Some(Ending::OutOfMemory);
     }
-    full_disk()
+    full_disk(layer)
 }
 
-pub(super) fn full_disk() -> Option<Ending> {
-    let full = layout::WRITABLE.into_iter().find(|directory| {
+pub(super) fn full_disk(layer: Option<&Layer>) -> Option<Ending> {
+    let usual = layout::WRITABLE.map(|it| (Path::new(it), layout::WRITABLE_BYTES));
+    let layer = layer.map(|it| (&*it.target, it.bytes));
+    let (full, _) = usual.into_iter().chain(layer).find(|(directory, bytes)| {
         rustix::fs::statvfs(*directory).is_ok_and(|disk| {
             // An old bubblewrap cannot size a tmpfs; the second test holds the limit there.
-            disk.f_bavail == 0
-                || (disk.f_blocks - disk.f_bfree) * disk.f_frsize >= layout::WRITABLE_BYTES
+            disk.f_bavail == 0 || (disk.f_blocks - disk.f_bfree) * disk.f_frsize >= *bytes
         })
     })?;
-    Some(Ending::DiskFull(full.into()))
+    Some(Ending::DiskFull(full.to_string_lossy().into()))
 }
 
 fn processes() -> impl Iterator<Item = PathBuf> {

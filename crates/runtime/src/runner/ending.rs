@@ -39,6 +39,11 @@ pub fn judge(ending: Ending, output: AgentOutput, runner: &Runner) -> Result<(),
             "ran more than the limit of {} processes and threads",
             runner.limits.tasks
         )),
+        (Ending::DiskFull(directory), _) if !layout::WRITABLE.contains(&&*directory) => {
+            JobFailure::Limit(
+                "filled its private layer over the target; `--memory` allows more".into(),
+            )
+        }
         (Ending::DiskFull(directory), _) => JobFailure::Limit(format!(
             "filled `{}`, which holds {}",
             quote(&directory),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::agent::{Agent, Task};
 use crate::broker::{Budget, Destination, Refusal, Upstream};
 use crate::dialect::Shown;
-use crate::sandbox::{Lost, View};
+use crate::sandbox::{Changes, Lost, View};
 use doublecheck_core::types::{Environment, Hinted, JobRecord, Stop, Usage};
 use doublecheck_core::workspace::config::Settings;
 
@@ -108,6 +108,8 @@ pub struct JobOutcome {
     pub files: CollectedFiles,
     /// The files after the repair turn, if there was one and it succeeded.
     pub repaired: Option<CollectedFiles>,
+    /// On a writable view, once the job has succeeded: what it changed, or why that cannot be taken.
+    pub changes: Option<Result<Changes, String>>,
     pub usage: Usage,
     pub denied_hosts: BTreeSet<String>,
     /// The vendor's id for its latest model call.

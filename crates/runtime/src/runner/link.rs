@@ -12,9 +12,11 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::sandbox::{Backend, Guest, GuestSpec, SHARE_THE_TARGET, Stream};
-use doublecheck_core::types::hinted;
+use doublecheck_core::types::{hinted, text};
 
 const START_DEADLINE: Duration = Duration::from_secs(120);
+/// A layer may be a copy, and a machine may be emulated.
+pub const LAYER_DEADLINE: Duration = Duration::from_secs(600);
 
 /// A started guest, and the channels to it.
 pub struct GuestConnection {
@@ -36,6 +38,17 @@ impl GuestConnection {
     /// Starts a sandbox, and has it confirm that it sees nothing that should be hidden.
     pub async fn open(backend: &dyn Backend, spec: &GuestSpec) -> Result<Self> {
         let mut link = Self::start(backend, spec).await?;
+        if let Some(layer) = &spec.view.private {
+            let fill = Order::FillLayer(layer.plan.clone());
+            let failure = match link.ask_within(LAYER_DEADLINE, fill).await {
+                Some(Notice::Done(Ok(()))) => None,
+                Some(Notice::Done(Err(why))) => Some(anyhow::anyhow!(text::one_line(&why, 600))),
+                _ => Some(silent()),
+            };
+            if let Some(failure) = failure {
+                return Err(link.close().await.unwrap_or(failure));
+            }
+        }
         let hidden = spec.view.hidden(&spec.logins);
         if hidden.is_empty() {
             return Ok(link);
@@ -79,7 +92,14 @@ impl GuestConnection {
     pub async fn open_first(backend: &dyn Backend, spec: &GuestSpec) -> Result<Self> {
         let mut link = Self::open(backend, spec).await?;
         let landmarks = &spec.view.landmarks;
-        let answer = link.ask(Order::Describe(landmarks.clone())).await;
+        let place = |path: &String| {
+            spec.view
+                .place(path.as_ref())
+                .to_string_lossy()
+                .into_owned()
+        };
+        let places = landmarks.iter().map(place).collect();
+        let answer = link.ask(Order::Describe(places)).await;
         // One that is being edited just now may differ.
         let agree = |theirs: &[Option<Stamp>]| {
             let same = landmarks
@@ -103,11 +123,15 @@ impl GuestConnection {
     }
 
     async fn ask(&mut self, order: Order) -> Option<Notice> {
+        self.ask_within(START_DEADLINE, order).await
+    }
+
+    async fn ask_within(&mut self, deadline: Duration, order: Order) -> Option<Notice> {
         let ask = async {
             self.channels.orders.send(&order).await?;
             self.channels.notices.receive().await
         };
-        tokio::time::timeout(START_DEADLINE, ask).await.ok()?.ok()
+        tokio::time::timeout(deadline, ask).await.ok()?.ok()
     }
 
     /// Ends the sandbox, and gives what its backend had to say.

@@ -1,6 +1,7 @@
 //! Runs jobs: each one agent in one sandbox, a bounded number at a time, in the order asked.
 //! It knows nothing of checks. A job's failure is a value, and touches no other job.
 
+mod changes;
 mod ending;
 mod event;
 mod job;
@@ -24,10 +25,12 @@ use tracing::Instrument;
 pub use self::event::{EventSink, JobEvent};
 pub use self::job::{CollectedFiles, Job, JobFailure, JobOutcome, ReadyAgent};
 use self::link::GuestConnection;
+pub use self::trial::Pipe;
 use crate::broker::{Budget, Egress};
 use crate::sandbox::{Backend, Effort, GuestSpec, Lost, Preparation, Toolchains, View};
 use doublecheck_core::types::{AgentKind, Environment, Stop, hinted};
 use doublecheck_core::workspace::config::Settings;
+pub use doublecheck_guest::wire::Ending;
 
 const MAX_TASKS: u64 = 512;
 

@@ -7,7 +7,7 @@ use doublecheck_guest::wire::{Ending, Launch, Notice, Order};
 
 use super::link::{Channels, GuestConnection};
 use super::{Runner, turn};
-use crate::sandbox::{GuestSpec, Lost};
+use crate::sandbox::{Changes, GuestSpec, Lost};
 use doublecheck_core::types::text;
 
 const DEADLINE: Duration = Duration::from_secs(120);
@@ -23,7 +23,7 @@ pub enum Pipe {
 impl Runner {
     /// What the program printed, on one line. Any exit but 0 is an error.
     pub async fn trial(&self, spec: &GuestSpec, argv: &[&str]) -> Result<String> {
-        let link = self.open_link(spec).await?;
+        let mut link = self.open_link(spec).await?;
         let mut printed = [Vec::new(), Vec::new()];
         let keep = |pipe: Pipe, chunk: &[u8]| {
             let kept = &mut printed[pipe as usize];
@@ -31,7 +31,8 @@ impl Runner {
                 kept.extend(chunk);
             }
         };
-        let ending = self.launch(link, argv, DEADLINE, keep).await;
+        let ending = self.launch(&mut link, argv, DEADLINE, keep).await;
+        link.close().await;
         let [stdout, stderr] = printed.map(|it| text::one_line(&String::from_utf8_lossy(&it), 300));
         let said = ending.and_then(|ending| match ending.context("it did not answer")? {
             Ending::Exited(0) => Ok(stdout),
@@ -50,8 +51,32 @@ impl Runner {
         timeout: Duration,
         output: impl FnMut(Pipe, &[u8]),
     ) -> Result<Option<Ending>> {
-        let link = self.open_link(spec).await?;
-        self.launch(link, argv, timeout, output).await
+        let mut link = self.open_link(spec).await?;
+        let ending = self.launch(&mut link, argv, timeout, output).await;
+        link.close().await;
+        ending
+    }
+
+    /// The same, and if the program exited on a writable view, what it changed.
+    pub async fn execute_for_changes(
+        &self,
+        spec: &GuestSpec,
+        argv: &[&str],
+        timeout: Duration,
+        output: impl FnMut(Pipe, &[u8]),
+    ) -> Result<(Option<Ending>, Option<Result<Changes, String>>)> {
+        let mut link = self.open_link(spec).await?;
+        let run = async {
+            let ending = self.launch(&mut link, argv, timeout, output).await?;
+            let changes = match ending {
+                Some(Ending::Exited(_)) => self.changes(&mut link.channels, &spec.view).await?,
+                _ => None,
+            };
+            anyhow::Ok((ending, changes))
+        };
+        let result = run.await;
+        link.close().await;
+        result
     }
 
     async fn open_link(&self, spec: &GuestSpec) -> Result<GuestConnection> {
@@ -60,13 +85,13 @@ impl Runner {
 
     async fn launch(
         &self,
-        mut link: GuestConnection,
+        link: &mut GuestConnection,
         argv: &[&str],
         timeout: Duration,
         mut output: impl FnMut(Pipe, &[u8]),
     ) -> Result<Option<Ending>> {
         let launch = Launch {
-            files: Vec::new(),
+            files: vec![turn::git_config()],
             argv: argv.iter().map(|word| word.to_string()).collect(),
             env: turn::base_environment(self),
             stdin: "/dev/null".into(),
@@ -88,12 +113,10 @@ impl Runner {
             }
         };
         // No broker takes the guest's connections, so nothing gets out.
-        let ending = tokio::select! {
+        tokio::select! {
             ending = listen => ending,
             () = tokio::time::sleep(timeout) => Ok(None),
             () = self.stop_signal.interrupted() => Ok(None),
-        };
-        link.close().await;
-        ending
+        }
     }
 }

@@ -18,7 +18,7 @@ use super::reporter::JobReporter;
 use super::{Job, JobEvent, JobFailure, JobOutcome, Runner};
 use crate::agent::{PROMPT_FILE, SandboxFacts, Task};
 use crate::broker::{BrokerSession, CallRecord, Observer, Refusal};
-use crate::sandbox::Lost;
+use crate::sandbox::{Changes, Lost};
 use doublecheck_core::log::{self, shell_words};
 use doublecheck_core::types::Stop;
 
@@ -48,6 +48,7 @@ pub async fn run(runner: &Runner, job: Job<'_>) -> JobOutcome {
         connections: JoinSet::new(),
         files: CollectedFiles::new(),
         repaired: None,
+        changes: None,
     };
     let ending = run.attempts().await;
     // Cut replies are charged as they are dropped.
@@ -65,6 +66,7 @@ pub async fn run(runner: &Runner, job: Job<'_>) -> JobOutcome {
     }
     reporter.emit(JobEvent::Ended);
     JobOutcome {
+        changes: run.changes.filter(|_| ending.is_ok()),
         ending,
         files: run.files,
         repaired: run.repaired,
@@ -102,6 +104,7 @@ struct JobRun<'a> {
     connections: JoinSet<()>,
     files: CollectedFiles,
     repaired: Option<CollectedFiles>,
+    changes: Option<Result<Changes, String>>,
 }
 
 impl JobRun<'_> {
@@ -146,7 +149,12 @@ impl JobRun<'_> {
         };
         let deadline = Instant::now() + self.timeout();
         self.session.set_deadline(deadline);
-        let ending = self.turns(&mut link.channels, deadline).await;
+        let ending = async {
+            let runs = self.turns(&mut link.channels, deadline).await?;
+            self.changes = runner.changes(&mut link.channels, &job.view).await?;
+            Ok(runs)
+        };
+        let ending = ending.await;
         match (ending, link.close().await) {
             (Ok(AgentRuns::RepairBrokeOff), Some(cause)) if cause.is::<Lost>() => {
                 Err(JobFailure::of_sandbox(cause))
@@ -304,11 +312,7 @@ impl JobRun<'_> {
         invocation.files.extend_from_slice(files);
         invocation.files.extend([
             (PROMPT_FILE.to_owned(), task.prompt.clone().into_bytes()),
-            // The target's owner may have no name inside the sandbox.
-            (
-                format!("{}/.gitconfig", layout::HOME),
-                b"[safe]\n\tdirectory = *\n".to_vec(),
-            ),
+            git_config(),
         ]);
         Launch {
             files: invocation.files,
@@ -319,6 +323,14 @@ impl JobRun<'_> {
             limits: runner.limits,
         }
     }
+}
+
+/// The target's owner may have no name inside the sandbox.
+pub fn git_config() -> (String, Vec<u8>) {
+    (
+        format!("{}/.gitconfig", layout::HOME),
+        b"[safe]\n\tdirectory = *\n".to_vec(),
+    )
 }
 
 /// What every program in a sandbox gets.
@@ -337,7 +349,7 @@ pub fn base_environment(runner: &Runner) -> Vec<(String, String)> {
         .into()
 }
 
-fn lost(error: std::io::Error) -> JobFailure {
+pub fn lost(error: std::io::Error) -> JobFailure {
     JobFailure::Sandbox(format!("the sandbox's stream broke off: {error}"))
 }
 

@@ -1,5 +1,6 @@
 //! Where guests run. A backend has three duties: start the supervisor as the first process of an
-//! isolated space, show it a [`View`] read-only, and hand over its stream. Credentials, egress,
+//! isolated space, show it a [`View`] read-only, and hand over its stream. For a writable view it
+//! also mounts an empty, private file system at the target's path. Credentials, egress,
 //! limits and results are the same code for all of them.
 
 #[cfg(target_os = "linux")]
@@ -26,8 +27,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::toolchains::Toolchains;
-pub use self::view::{Secrets, View};
+pub use self::view::{Changes, Secrets, View};
 use doublecheck_core::types::{AgentKind, Environment, SandboxKind};
+pub use doublecheck_guest::layer::Change;
 
 const MAX_STDERR_BYTES: usize = 4096;
 
@@ -148,8 +150,9 @@ fn caller() -> (u32, u32) {
 
 /// The supervisor holds the memory limit itself, and can say that it was passed. This is the
 /// kernel's backstop, against which what is in a tmpfs counts too.
-fn backstop_bytes(limits: &Limits) -> u64 {
-    limits.memory_bytes + layout::WRITABLE.len() as u64 * layout::WRITABLE_BYTES
+fn backstop_bytes(limits: &Limits, layer_bytes: Option<u64>) -> u64 {
+    let writable = layout::WRITABLE.len() as u64 * layout::WRITABLE_BYTES;
+    limits.memory_bytes + writable + layer_bytes.unwrap_or(0)
 }
 
 /// Gives the start of a standard error once it has ended. The rest is read so that no writer blocks.

@@ -2,11 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use doublecheck_guest::layout;
 
 use super::masks;
+use super::overlay::{self, Overlay};
 use super::programs::{Programs, SYSTEM};
 use crate::sandbox::caller;
 use crate::sandbox::view::{self, Mount, View};
@@ -40,6 +42,12 @@ pub enum Argument {
     Data(Vec<u8>),
     /// Masks to mount before bubblewrap starts, and the arguments by which it would mount them.
     Masks(Vec<Mount>, Vec<Argument>),
+    /// A private layer to mount before bubblewrap starts, and the arguments with it and without it.
+    Layer {
+        overlay: Overlay,
+        with: Vec<Argument>,
+        instead: Vec<Argument>,
+    },
 }
 
 /// The host's side of every guest's root.
@@ -135,16 +143,19 @@ impl Arguments {
     }
 
     fn mount(&mut self, mount: &Mount) {
-        let place = self.place(mount.path());
+        self.mount_at(mount.path(), mount)
+    }
+
+    fn mount_at(&mut self, path: &Path, mount: &Mount) {
+        let place = self.place(path);
         match mount {
-            Mount::Bind(path) => self.bind(path, path),
-            Mount::Substitute(path, source) => self.bind(source, path),
+            Mount::Bind(source) | Mount::Substitute(_, source) => self.bind(source, path),
             Mount::Blank(_) => {
                 self.push("--tmpfs", &[&place]);
                 self.to_seal.push(place);
             }
             // A device on a mount that allows none: opening it is refused.
-            Mount::Hide(path) => self.bind(Path::new("/dev/null"), path),
+            Mount::Hide(_) => self.bind(Path::new("/dev/null"), path),
             Mount::Text(_, content) => {
                 self.push("--file", &[]);
                 self.list.extend([
@@ -168,7 +179,8 @@ impl Arguments {
             .for_each(|path| self.mount(&Mount::Blank(path.clone())));
     }
 
-    fn contents(&mut self, programs: &Programs, view: &View) {
+    /// `layer` is given the size of the private layer, if the view has one.
+    fn contents(&mut self, programs: &Programs, view: &View, layer: impl FnOnce(&mut Self, u64)) {
         let (uid, gid) = caller();
         let accounts = view::accounts(uid, gid);
         accounts.iter().for_each(|mount| self.mount(mount));
@@ -185,13 +197,21 @@ impl Arguments {
         }
         let mut mounts: Vec<_> = view.current_mounts().collect();
         let early = masks::take_early(&mut mounts, &view.target, &self.sources);
-        mounts.iter().for_each(|mount| self.mount(mount));
+        mounts
+            .iter()
+            .for_each(|it| self.mount_at(&view.place(it.path()), it));
+        // An overlay cannot be made of a target that has the early masks in it.
+        if let Some(bytes) = view.layer_bytes() {
+            layer(self, bytes);
+        }
         if !early.is_empty() {
             let mut instead = Self {
                 root: self.root.clone(),
                 ..Self::default()
             };
-            early.iter().for_each(|mask| instead.mount(mask));
+            early
+                .iter()
+                .for_each(|it| instead.mount_at(&view.place(it.path()), it));
             instead.seal();
             let early = early.into_iter().cloned().collect();
             self.list.push(Argument::Masks(early, instead.list));
@@ -201,12 +221,30 @@ impl Arguments {
     /// Makes the sandbox itself a guest's world.
     pub fn furnish(&mut self, system: &System, programs: &Programs, view: &View) {
         for directory in layout::WRITABLE {
-            if system.can_size {
-                self.push("--size", &[&layout::WRITABLE_BYTES.to_string()]);
-            }
-            self.push("--tmpfs", &[&directory]);
+            self.writable(system, directory.as_ref(), layout::WRITABLE_BYTES);
         }
-        self.contents(programs, view);
+        self.contents(programs, view, |arguments, bytes| {
+            let (mut with, mut instead) = (Self::default(), Self::default());
+            with.push("--bind", &[&overlay::MERGED, &view.target]);
+            with.push("--ro-bind", &[&overlay::UPPER, &layout::WRITTEN]);
+            instead.writable(system, &view.target, bytes);
+            let (with, instead) = (with.list, instead.list);
+            match Overlay::of(view) {
+                Some(overlay) => arguments.list.push(Argument::Layer {
+                    overlay,
+                    with,
+                    instead,
+                }),
+                None => arguments.list.extend(instead),
+            }
+        });
+    }
+
+    fn writable(&mut self, system: &System, directory: &Path, bytes: u64) {
+        if system.can_size {
+            self.push("--size", &[&bytes.to_string()]);
+        }
+        self.push("--tmpfs", &[&directory]);
     }
 
     /// Lays out the same world below `root`, all read-only, for a guest that mounts the rest itself.
@@ -216,7 +254,16 @@ impl Arguments {
         for directory in layout::WRITABLE.into_iter().chain(["/proc"]) {
             self.push("--dir", &[&self.place(Path::new(directory))]);
         }
-        self.contents(programs, view);
+        self.contents(programs, view, |arguments, bytes| {
+            let request = [
+                format!("{bytes} ").as_bytes(),
+                view.target.as_os_str().as_bytes(),
+            ]
+            .concat();
+            arguments.mount(&Mount::Text(layout::LAYER_REQUEST.into(), request));
+            // Not a plain folder: below `/usr`, the bare target would be there.
+            arguments.mount(&Mount::Blank(view.target.clone()));
+        });
         self.root = outer;
     }
 

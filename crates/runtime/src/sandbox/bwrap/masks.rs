@@ -59,22 +59,9 @@ pub fn mount_before(command: &mut Command, masks: &[Mount]) -> io::Result<()> {
         Ok((path, matches!(mask, Mount::Blank(_))))
     };
     let masks: Vec<_> = masks.iter().map(prepare).collect::<io::Result<_>>()?;
-    let (uid, gid) = caller();
-    let identity = [
-        (c"/proc/self/setgroups", "deny".to_owned()),
-        (c"/proc/self/uid_map", format!("{uid} {uid} 1")),
-        (c"/proc/self/gid_map", format!("{gid} {gid} 1")),
-    ];
+    let own_namespace = own_namespace();
     let enter = move || {
-        // No mount spreads from a new user's namespace to the host's.
-        // SAFETY: the call takes no pointer, and these flags leave descriptors alone.
-        if unsafe { libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        for (file, text) in &identity {
-            let file = rustix::fs::open(*file, OFlags::WRONLY, Mode::empty())?;
-            rustix::io::write(file, text.as_bytes())?;
-        }
+        own_namespace()?;
         for (path, is_folder) in &masks {
             match is_folder {
                 true => mount(c"tmpfs", &**path, c"tmpfs", MountFlags::RDONLY, c"mode=755")?,
@@ -87,6 +74,28 @@ pub fn mount_before(command: &mut Command, masks: &[Mount]) -> io::Result<()> {
     // neither allocates nor locks.
     unsafe { command.pre_exec(enter) };
     Ok(())
+}
+
+/// Gives the step by which a forked process gets mounts of its own. That step does not allocate.
+pub fn own_namespace() -> impl Fn() -> io::Result<()> + Send + Sync + 'static {
+    let (uid, gid) = caller();
+    let identity = [
+        (c"/proc/self/setgroups", "deny".to_owned()),
+        (c"/proc/self/uid_map", format!("{uid} {uid} 1")),
+        (c"/proc/self/gid_map", format!("{gid} {gid} 1")),
+    ];
+    move || {
+        // No mount spreads from a new user's namespace to the host's.
+        // SAFETY: the call takes no pointer, and these flags leave descriptors alone.
+        if unsafe { libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        for (file, text) in &identity {
+            let file = rustix::fs::open(*file, OFlags::WRONLY, Mode::empty())?;
+            rustix::io::write(file, text.as_bytes())?;
+        }
+        Ok(())
+    }
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod arguments;
 mod install;
 mod masks;
+mod overlay;
 mod process;
 mod programs;
 mod trace;

@@ -45,9 +45,11 @@ enum Masking {
 impl BwrapProcess {
     /// Not to be called on a blocking thread: `--die-with-parent` follows the thread, and those retire.
     pub fn spawn(bwrap: &Path, arguments: &[Argument]) -> Result<Self> {
-        let has_masks = arguments.iter().any(|it| matches!(it, Argument::Masks(..)));
-        // A system may allow user namespaces to bubblewrap alone.
-        if has_masks && let Ok(process) = Self::start(bwrap, arguments, Masking::Early) {
+        let is_early = |it: &Argument| matches!(it, Argument::Masks(..) | Argument::Layer { .. });
+        // A system may allow user namespaces to bubblewrap alone, or have no overlay file system.
+        if arguments.iter().any(is_early)
+            && let Ok(process) = Self::start(bwrap, arguments, Masking::Early)
+        {
             return Ok(process);
         }
         Self::start(bwrap, arguments, Masking::ByBubblewrap)
@@ -146,6 +148,17 @@ fn add(
             }
             Argument::Masks(early, instead) => match masking {
                 Masking::Early => masks::mount_before(command, early)?,
+                Masking::ByBubblewrap => add(command, instead, masking, data)?,
+            },
+            Argument::Layer {
+                overlay,
+                with,
+                instead,
+            } => match masking {
+                Masking::Early => {
+                    overlay.mount_before(command);
+                    add(command, with, masking, data)?
+                }
                 Masking::ByBubblewrap => add(command, instead, masking, data)?,
             },
         }

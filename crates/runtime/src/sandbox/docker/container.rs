@@ -7,9 +7,8 @@ use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType,
 };
 use doublecheck_guest::layout;
-use doublecheck_guest::wire::Limits;
 
-use crate::sandbox::{backstop_bytes, guest_program};
+use crate::sandbox::{GuestSpec, backstop_bytes, guest_program};
 
 /// Its value is the owner: `HOSTNAME/PID`.
 pub const LABEL: &str = "doublecheck.owner";
@@ -19,7 +18,7 @@ pub fn describe(
     owner: String,
     user: (u32, u32),
     mounts: Vec<(PathBuf, PathBuf)>,
-    limits: &Limits,
+    GuestSpec { limits, view, .. }: &GuestSpec,
 ) -> ContainerCreateBody {
     let bind = |(source, target): (PathBuf, PathBuf)| Mount {
         typ: Some(MountType::BIND),
@@ -28,11 +27,11 @@ pub fn describe(
         read_only: Some(true),
         ..Mount::default()
     };
-    let scratch = format!(
-        "rw,exec,nosuid,nodev,mode=1777,size={}",
-        layout::WRITABLE_BYTES
-    );
-    let memory = backstop_bytes(limits) as i64;
+    let options = |bytes| format!("rw,exec,nosuid,nodev,mode=1777,size={bytes}");
+    let scratch = layout::WRITABLE.map(|it| (it.to_owned(), options(layout::WRITABLE_BYTES)));
+    let layer = view.layer_bytes();
+    let layer = layer.map(|bytes| (view.target.to_string_lossy().into_owned(), options(bytes)));
+    let memory = backstop_bytes(limits, view.layer_bytes()) as i64;
     let host_config = HostConfig {
         network_mode: Some("none".into()),
         readonly_rootfs: Some(true),
@@ -43,12 +42,7 @@ pub fn describe(
         memory_swap: Some(memory),
         pids_limit: Some(2 * limits.tasks as i64),
         mounts: Some(mounts.into_iter().map(bind).collect()),
-        tmpfs: Some(
-            layout::WRITABLE
-                .into_iter()
-                .map(|directory| (directory.into(), scratch.clone()))
-                .collect(),
-        ),
+        tmpfs: Some(scratch.into_iter().chain(layer).collect()),
         // The supervisor must be the first process, whatever the engine's default.
         init: Some(false),
         auto_remove: Some(true),

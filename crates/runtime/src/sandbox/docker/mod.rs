@@ -109,7 +109,7 @@ impl Docker {
         let mounts = mounts::lay_out(&spec.view, *user, &self.cache)?;
         engine::admit(client, &mounts).await?;
         let owner = format!("{}/{}", hostname(), std::process::id());
-        let body = container::describe(&self.image.name, owner, *user, mounts, &spec.limits);
+        let body = container::describe(&self.image.name, owner, *user, mounts, spec);
         tracing::debug!(target: log::SANDBOX, "creates the container {}", serde_json::json!(body));
         let created = client.create_container(None, body).await;
         let id = created.map_err(explain)?.id;

@@ -65,7 +65,10 @@ pub fn lay_out(
             made_up.path().to_owned(),
         )),
     };
-    Ok(mounts.iter().filter_map(bind).collect())
+    let binds = mounts.iter().filter_map(bind);
+    Ok(binds
+        .map(|(source, path): (_, PathBuf)| (source, view.place(&path)))
+        .collect())
 }
 
 fn store(pieces: &BTreeMap<&Path, Piece>, views: &Path) -> Result<PathBuf> {

@@ -11,7 +11,7 @@ use k8s_openapi::api::networking::v1::NetworkPolicy;
 use serde_json::{Value, json};
 
 use super::options::PodOptions;
-use super::snapshot::ViewArchive;
+use super::snapshot::{LayerVolume, ViewArchive};
 use crate::sandbox::view::{self, Mount};
 use crate::sandbox::{backstop_bytes, guest_program};
 
@@ -70,12 +70,33 @@ pub fn sandbox(options: &PodOptions, limits: &Limits, snapshot: &ViewArchive) ->
         );
         mounts.push(json!({"name": name, "mountPath": directory}));
     }
-    for (number, root) in snapshot.roots.iter().enumerate() {
-        let name = format!("view-{number}");
+    let layer = snapshot.layer.as_ref();
+    let mut add_view = |name: &str, in_archive: &str, place: &str| {
         let size = snapshot.room_bytes.to_string();
         volumes.push(json!({"name": name, "emptyDir": {"sizeLimit": size}}));
-        mounts.push(json!({"name": name, "mountPath": root, "readOnly": true}));
-        loaders.push(json!({"name": name, "mountPath": format!("{}/{number}", pod::VOLUMES)}));
+        mounts.push(json!({"name": name, "mountPath": place, "readOnly": true}));
+        loaders.push(json!({"name": name, "mountPath": format!("{}/{in_archive}", pod::VOLUMES)}));
+    };
+    for (number, root) in snapshot.roots.iter().enumerate() {
+        if layer.is_none_or(|layer| layer.target != *root) {
+            add_view(&format!("view-{number}"), &number.to_string(), root);
+        }
+    }
+    if let Some(LayerVolume {
+        target,
+        bytes,
+        root,
+        inside,
+    }) = layer
+    {
+        // In a larger root, the loader's mount also makes the folder that the layer is mounted on.
+        add_view(
+            "base",
+            format!("{root}/{inside}").trim_end_matches('/'),
+            layout::BASE,
+        );
+        volumes.push(json!({"name": "layer", "emptyDir": {"medium": "Memory", "sizeLimit": bytes.to_string()}}));
+        mounts.push(json!({"name": "layer", "mountPath": target}));
     }
     if loaders.is_empty() {
         // Even an empty snapshot is unpacked into a directory.
@@ -98,7 +119,7 @@ pub fn sandbox(options: &PodOptions, limits: &Limits, snapshot: &ViewArchive) ->
     }
     volumes.push(json!({"name": "accounts", "downwardAPI": {"items": items}}));
 
-    let memory = backstop_bytes(limits);
+    let memory = backstop_bytes(limits, layer.map(|it| it.bytes));
     let mut agent = container(options, "agent", &["serve"], mounts);
     agent["resources"] = json!({
         "requests": {

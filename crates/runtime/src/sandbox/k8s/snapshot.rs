@@ -33,11 +33,23 @@ const ENTRY_BYTES: u64 = 8 << 10;
 pub struct ViewArchive {
     /// The directories that hold all of it, at their real paths.
     pub roots: Vec<String>,
+    /// If the view is writable.
+    pub layer: Option<LayerVolume>,
     pub bytes: u64,
     /// Enough to unpack it in.
     pub room_bytes: u64,
     /// It has no name, so nothing is left however the process ends.
     file: File,
+}
+
+/// A private layer, and where the target that it stands in for is in the archive.
+pub struct LayerVolume {
+    pub target: String,
+    pub bytes: u64,
+    /// The number of the root that holds the target.
+    pub root: usize,
+    /// The target's path in that root.
+    pub inside: String,
 }
 
 type ArchiveSlot = Arc<OnceCell<Arc<ViewArchive>>>;
@@ -77,6 +89,7 @@ impl ViewArchive {
         let mut packer = Packer {
             archive: tar::Builder::new(BufWriter::new(file)),
             roots: &roots,
+            base: view.layer_bytes().map(|_| &*view.target),
             entries: 0,
             bytes: 0,
             max_bytes,
@@ -99,7 +112,18 @@ impl ViewArchive {
                 format!("a pod cannot mount `{}`: it is not UTF-8", root.display())
             })
         };
+        let layer = |bytes| {
+            let root = roots.iter().position(|it| view.target.starts_with(it));
+            let root = root.context("the target is in no volume")?;
+            anyhow::Ok(LayerVolume {
+                target: name(&view.target.as_path())?,
+                bytes,
+                root,
+                inside: name(&view.target.strip_prefix(roots[root])?)?,
+            })
+        };
         Ok(Self {
+            layer: view.layer_bytes().map(layer).transpose()?,
             roots: roots.iter().map(name).collect::<Result<_>>()?,
             bytes,
             room_bytes: bytes + entries * ENTRY_BYTES + (16 << 20),
@@ -158,6 +182,8 @@ fn roots<'a>(mounts: &BTreeMap<&'a Path, &Mount>) -> Result<Vec<&'a Path>> {
 struct Packer<'a> {
     archive: tar::Builder<BufWriter<File>>,
     roots: &'a [&'a Path],
+    /// The target, if it has a volume of its own.
+    base: Option<&'a Path>,
     entries: u64,
     bytes: u64,
     max_bytes: u64,
@@ -238,7 +264,7 @@ impl Packer<'_> {
 
     fn append(&mut self, path: &Path, mut header: Header, content: &[u8]) -> Result<()> {
         // A root is its volume, which is there already and is not the guest's to change.
-        if self.roots.contains(&path) {
+        if self.roots.contains(&path) || self.base == Some(path) {
             return Ok(());
         }
         let name = self.admit(path, content.len() as u64)?;

@@ -39,6 +39,16 @@ impl View {
             })
         };
         let masks = self.mounts.iter().filter_map(mask);
-        masks.chain(logins.iter().filter_map(login)).collect()
+        let mut hidden = Vec::from_iter(masks.chain(logins.iter().filter_map(login)));
+        // Under a private layer, the target is there twice.
+        let in_base = |it: &Hidden| {
+            let (path, cover) = (
+                self.place(it.path.as_ref()).into_os_string(),
+                it.cover.clone(),
+            );
+            (path != it.path).then_some(Hidden { path, cover })
+        };
+        hidden.extend(Vec::from_iter(hidden.iter().filter_map(in_base)));
+        hidden
     }
 }

@@ -3,6 +3,7 @@
 
 mod git;
 mod hidden;
+mod layer;
 mod overlay;
 mod secrets;
 
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use doublecheck_guest::layout;
 
+pub use self::layer::{Changes, PrivateLayer};
 pub use self::secrets::Secrets;
 use super::Toolchains;
 use doublecheck_core::types::{Environment, hinted};
@@ -45,6 +47,8 @@ pub struct View {
     pub landmarks: Vec<String>,
     /// For a target with an overlay, the copies that its mounts need.
     pub(super) layers: Option<Layers>,
+    /// Set if guests can write in the target.
+    pub(crate) private: Option<PrivateLayer>,
 }
 
 impl View {
@@ -152,6 +156,7 @@ impl View {
             mounts,
             landmarks: landmarks(target, tree),
             layers: None,
+            private: None,
         }
         .within_limit()
     }

@@ -59,6 +59,7 @@ impl View {
             mounts,
             landmarks: landmarks(target, tree),
             layers: Some(layers),
+            private: None,
         })
     }
 

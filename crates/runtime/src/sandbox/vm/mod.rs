@@ -160,7 +160,7 @@ impl Vm {
         let mut arguments = self.process(kvm);
         self.bwrap
             .share_root(&mut arguments, Path::new(SHARE), spec)?;
-        let memory_mib = KERNEL_MIB + (backstop_bytes(&spec.limits) >> 20);
+        let memory_mib = KERNEL_MIB + (backstop_bytes(&spec.limits, spec.view.layer_bytes()) >> 20);
         let (uid, gid) = caller();
         let mut command = self.machine(
             kvm,
