@@ -95,6 +95,9 @@ pub enum Command {
     Snapshot(SnapshotArgs),
     /// Say what got better or worse between two snapshots
     Compare(CompareArgs),
+    /// Run a command in a private layer over the project, and list what it changed
+    #[command(hide = true)]
+    Shell(Box<super::shell::ShellArgs>),
     /// Make the kernel and initramfs of `--sandbox vm` from the distribution's packages
     PrepareVm,
     /// Print a shell's completion script

@@ -21,6 +21,7 @@ mod mine;
 mod progress;
 mod report;
 mod rule;
+mod shell;
 mod signals;
 mod skill;
 mod snapshot;
@@ -94,6 +95,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args, &env),
         Command::Snapshot(args) => snapshot::take(args, &env),
         Command::Compare(args) => snapshot::compare(args, &env),
+        Command::Shell(args) => shell::run(*args, &env),
         Command::PrepareVm => doublecheck_runtime::sandbox::prepare_vm(&env).map(|directory| {
             say(&format!("the vm sandbox is ready: {}", directory.display()));
             Exit::Success
