@@ -4,6 +4,7 @@
 //! refusal stands beside an allowed case, so that a broken set-up cannot pass.
 
 pub mod confirmation;
+pub mod layer;
 pub mod limits;
 pub mod network;
 pub mod secrets;
@@ -23,6 +24,12 @@ macro_rules! conformance {
             target::git_works_in_a_clone_that_borrows_its_objects,
             target::git_works_in_a_submodule,
             target::a_path_may_hold_spaces_commas_colons_and_any_letters,
+            layer::writes_come_back_in_a_layer_and_never_reach_the_target,
+            layer::a_layer_keeps_secrets_and_names_what_no_patch_may_hold,
+            layer::what_tests_leave_in_a_layer_is_no_change,
+            layer::a_layer_starts_from_its_seed,
+            layer::a_layer_works_in_a_subdirectory_of_a_linked_worktree,
+            layer::the_layer_is_bounded,
             secrets::another_checks_scratch_is_absent,
             secrets::scratch_starts_empty,
             secrets::the_hosts_home_and_environment_are_absent,

@@ -18,6 +18,7 @@ conformance!(
     TestEnv::sample().in_vm().unprivileged(),
     target::the_live_target_is_readable_and_not_writable,
     target::git_works_in_a_linked_worktree,
+    layer::writes_come_back_in_a_layer_and_never_reach_the_target,
     secrets::the_agent_has_no_privileges,
     secrets::secrets_and_earlier_reports_are_hidden,
     limits::killing_the_host_leaves_nothing,

@@ -10,6 +10,7 @@ mod history;
 mod hook;
 mod instant;
 mod large_project;
+mod layer;
 mod lint;
 mod many;
 mod many_findings;
@@ -37,6 +38,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("first-byte", first_byte::run),
     ("cached-rerun", cached_rerun::run),
     ("staged", staged::run),
+    ("layer", layer::run),
     ("large-project", large_project::run),
     ("many-findings", many_findings::run),
     ("bytes-sent", tokens::bytes_sent),
