@@ -9,8 +9,9 @@ use tokio::time::{Instant, sleep};
 
 use super::*;
 use crate::runner::JobFailure;
-use crate::sandbox::Lost;
 use crate::sandbox::fake::{FakeGuest, StartRequest};
+use crate::sandbox::{Change, Lost};
+use doublecheck_core::workspace::Target;
 
 impl TestRunner {
     fn submit(&self, label: &str) -> SubmittedJob {
@@ -281,4 +282,41 @@ async fn a_stopped_run_does_not_replace_a_lost_sandbox() {
     guest.lose("evicted");
     assert_eq!(ending(job).await, "quota exhausted");
     let [] = test.requests().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guests_changes_are_bounded_and_stay_inside_the_target() {
+    let folder = tempfile::tempdir().unwrap();
+    let target = Target::folder(folder.path().canonicalize().unwrap());
+    let mut test = TestRunner::new(1);
+    let view = View::writable(&target, &settings(1), &Default::default(), &test.runner.env);
+    test.view = view.unwrap().into();
+    let reporting = async |path: &str, times: usize| {
+        let job = test.submit("a");
+        let [request] = test.requests().await;
+        let mut guest = request.accept().boot().await.unwrap();
+        while let Some(order) = guest.order().await {
+            let answers = match order {
+                Order::FillLayer(_) => vec![Notice::Done(Ok(()))],
+                Order::Confirm(_) => vec![Notice::Exposed(None)],
+                Order::Launch(_) => vec![success_line(), Notice::Ended(Ending::Exited(0))],
+                _ => {
+                    let changed = vec![Notice::Changed(path.into(), Change::Removed); times];
+                    [changed, vec![Notice::Done(Ok(()))]].concat()
+                }
+            };
+            for notice in answers {
+                guest.send(notice).await;
+            }
+        }
+        drop(guest);
+        outcome(job).await
+    };
+    let removed = [("a".to_owned(), Change::Removed)].into();
+    assert_eq!(reporting("a", 1).await.changes, Some(Ok(removed)));
+    let limit = "it changes more than the limit of 200 files".to_owned();
+    assert_eq!(reporting("a", 201).await.changes, Some(Err(limit)));
+    let outside = reporting("../a", 1).await;
+    assert_eq!(outside.changes, None);
+    assert!(matches!(outside.ending, Err(JobFailure::Sandbox(_))));
 }
