@@ -5,7 +5,12 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, DiffTag};
 
-const CONTEXT_LINES: usize = 3;
+use super::Target;
+use super::tree::blob_id;
+use crate::types::BlobId;
+use crate::types::patch::{CONTEXT_LINES, FilePatch, LineEdit};
+
+const BOM: &str = "\u{feff}";
 /// Past this, the diff is coarser but still right.
 const DEADLINE: Duration = Duration::from_secs(5);
 
@@ -20,16 +25,9 @@ pub struct LineDiff {
 
 impl LineDiff {
     pub fn between(old: &str, new: &str) -> Self {
-        // Lines end at line feeds alone, as everywhere else; the library would also cut at a CR.
-        let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-        let ops = similar::capture_diff_slices_deadline(
-            Algorithm::Myers,
-            &old,
-            &new,
-            Some(Instant::now() + DEADLINE),
-        );
+        let [old, new] = [old, new].map(lines);
         let mut diff = Self::default();
-        for hunk in similar::group_diff_ops(renumber(ops), CONTEXT_LINES) {
+        for hunk in similar::group_diff_ops(compare(&old, &new), CONTEXT_LINES) {
             let (first, last) = (hunk[0], hunk[hunk.len() - 1]);
             let range = |start: usize, end: usize| {
                 format!("{},{}", start + usize::from(end > start), end - start)
@@ -65,15 +63,104 @@ impl LineDiff {
     }
 }
 
+impl Target {
+    /// The id of these very bytes, whatever git would make of their line ends.
+    pub fn content_id(&self, content: &[u8]) -> BlobId {
+        let sha256 = self.git.as_ref().is_some_and(|git| git.checkout.sha256);
+        blob_id(sha256, content.len() as u64, content).expect("a slice can be read")
+    }
+}
+
+impl FilePatch {
+    /// From one text to another, byte for byte. `None` is a file that is not there.
+    pub fn between(
+        path: &str,
+        before: Option<&str>,
+        after: Option<&str>,
+        executable: bool,
+        target: &Target,
+    ) -> Self {
+        let [old, new] = [before, after].map(|text| lines(text.unwrap_or_default()));
+        let ops = compare(&old, &new);
+        let kept = |at: Option<usize>| {
+            let neighbour = at.and_then(|at| ops.get(at));
+            &old[neighbour.map_or(0..0, DiffOp::old_range)]
+        };
+        let owned = |lines: &[&str]| lines.iter().map(|line| line.to_string()).collect();
+        let edit = |(at, op): (usize, &DiffOp)| {
+            let (above, below) = (kept(at.checked_sub(1)), kept(Some(at + 1)));
+            (op.tag() != DiffTag::Equal).then(|| LineEdit {
+                line: op.old_range().start as u32 + 1,
+                removed: owned(&old[op.old_range()]),
+                added: owned(&new[op.new_range()]),
+                above: owned(&above[above.len().saturating_sub(CONTEXT_LINES)..]),
+                below: owned(&below[..below.len().min(CONTEXT_LINES)]),
+            })
+        };
+        let id = |text: &str| target.content_id(text.as_bytes());
+        Self {
+            path: path.into(),
+            before: before.map(id),
+            after: after.map(id),
+            executable,
+            edits: ops.iter().enumerate().filter_map(edit).collect(),
+        }
+    }
+
+    /// `new` with the BOM and the line ends of `old`, which an editor may have changed throughout.
+    /// A line that stays keeps its own end, and any other gets that of the line in whose place it is.
+    pub fn in_form_of(old: &str, new: &str) -> String {
+        let bom = if old.starts_with(BOM) { BOM } else { "" };
+        let [old_lines, new_lines] = [old, new].map(|text| {
+            let lines = lines(text.strip_prefix(BOM).unwrap_or(text)).into_iter();
+            lines.map(split_end).unzip::<_, _, Vec<_>, Vec<_>>()
+        });
+        let ((old_texts, mut ends), (new_texts, new_ends)) = (old_lines, new_lines);
+        let has_open_end = ends.pop_if(|end| end.is_empty()).is_some();
+        let mut text = String::from(bom);
+        for op in compare(&old_texts, &new_texts) {
+            for (place, line) in (op.old_range().start..).zip(op.new_range()) {
+                let place = place.min(op.old_range().end.saturating_sub(1));
+                text += new_texts[line];
+                text += match ends.get(place).or(ends.last()) {
+                    _ if has_open_end && line + 1 == new_texts.len() => "",
+                    Some(end) => end,
+                    None => new_ends[line],
+                };
+            }
+        }
+        text
+    }
+}
+
+/// Lines end at line feeds alone, as everywhere else; the library would also cut at a CR.
+fn lines(text: &str) -> Vec<&str> {
+    text.split_inclusive('\n').collect()
+}
+
+fn split_end(line: &str) -> (&str, &str) {
+    let text = line.strip_suffix("\r\n").or(line.strip_suffix('\n'));
+    line.split_at(text.unwrap_or(line).len())
+}
+
+/// Runs of equal lines and of changed ones, by turns.
+fn compare(old: &[&str], new: &[&str]) -> Vec<DiffOp> {
+    let deadline = Some(Instant::now() + DEADLINE);
+    let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
+    renumber(ops)
+}
+
 /// When the library merges neighbouring changes, it leaves stale positions on the side that a change
 /// does not touch. The lengths are right, so the positions are counted again.
-fn renumber(ops: Vec<DiffOp>) -> Vec<DiffOp> {
+fn renumber(mut ops: Vec<DiffOp>) -> Vec<DiffOp> {
+    ops.retain(|op| !op.old_range().is_empty() || !op.new_range().is_empty());
     let (mut old_end, mut new_end) = (0, 0);
-    let place = |op: DiffOp| {
-        let (old_index, new_index, old_len, new_len) =
-            (old_end, new_end, op.old_range().len(), op.new_range().len());
+    let place = |run: &[DiffOp]| {
+        let old_len: usize = run.iter().map(|op| op.old_range().len()).sum();
+        let new_len: usize = run.iter().map(|op| op.new_range().len()).sum();
+        let (old_index, new_index) = (old_end, new_end);
         (old_end, new_end) = (old_index + old_len, new_index + new_len);
-        match op.tag() {
+        match run[0].tag() {
             DiffTag::Equal => DiffOp::Equal {
                 old_index,
                 new_index,
@@ -87,7 +174,9 @@ fn renumber(ops: Vec<DiffOp>) -> Vec<DiffOp> {
             },
         }
     };
-    ops.into_iter().map(place).collect()
+    let is_equal = |op: &DiffOp| op.tag() == DiffTag::Equal;
+    let runs = ops.chunk_by(|a, b| is_equal(a) == is_equal(b));
+    runs.map(place).collect()
 }
 
 #[cfg(test)]
