@@ -12,6 +12,7 @@ mod coverage;
 mod declared_tests;
 mod dimension;
 mod environment;
+pub mod failures;
 mod finding;
 pub mod fix;
 pub mod gate;

@@ -61,13 +61,17 @@ fn sum(state: &RawValue) -> String {
 }
 
 impl Log {
-    pub fn open(target: &Target, env: &Environment) -> Result<(Self, LogState)> {
-        let mut log = Self {
+    pub fn unread(target: &Target, env: &Environment) -> Result<Self> {
+        Ok(Self {
             path: target.state_path("events.jsonl")?,
             checkpoint: target.state_path("checkpoint.json")?,
             backup: SessionBackup::of(&target.root, env),
             read: 0,
-        };
+        })
+    }
+
+    pub fn open(target: &Target, env: &Environment) -> Result<(Self, LogState)> {
+        let mut log = Self::unread(target, env)?;
         let state = log
             .replay()
             .with_context(|| format!("cannot read `{}`", log.path.display()))?;

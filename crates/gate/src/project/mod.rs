@@ -4,7 +4,6 @@
 mod backup;
 mod detect;
 mod event;
-mod failures;
 mod log;
 mod members;
 pub mod paperwork;
@@ -28,13 +27,13 @@ use jiff::Timestamp;
 use self::backup::SessionBackup;
 pub use self::detect::{MANIFESTS, test_script};
 pub use self::event::*;
-pub use self::failures::{FailureReader, Failures, TestEnding};
 use self::log::Log;
 pub use self::spec::Spec;
 pub use self::state::{LogRow, LogState, RuleRecord, Session};
 pub use self::status::ProjectStatus;
 pub use self::tree_state::{EvidenceStamp, Role, TreeState};
 use doublecheck_core::types::Environment;
+pub use doublecheck_core::types::failures::{FailureReader, Failures, TestEnding};
 use doublecheck_core::workspace::policy::Policy;
 use doublecheck_core::workspace::{Globs, STATE_DIR, Target, config};
 
@@ -56,6 +55,28 @@ pub struct Project {
     log: Log,
     target: OnceLock<Target>,
     test_globs: OnceLock<Globs>,
+}
+
+/// The test commands of the folder whose real path is `root`, configured or detected, for a sandbox
+/// to run. It creates nothing, and runs nothing of the project's.
+pub fn find_test_commands(root: &Path, env: &Environment) -> Result<Vec<String>> {
+    let target = Target::open(root, env)?;
+    // What is on this machine's PATH says nothing of a sandbox's.
+    let variables = env.variables().filter(|(name, _)| *name != "PATH");
+    let project = Project {
+        root: target.root.clone(),
+        env: variables.collect(),
+        policy: Policy::read(&target)?,
+        pinned: None,
+        drift: Vec::new(),
+        state: LogState::default(),
+        session: None,
+        outputs: Vec::new(),
+        log: Log::unread(&target, env)?,
+        target: target.into(),
+        test_globs: OnceLock::new(),
+    };
+    Ok(project.test_commands())
 }
 
 impl Project {

@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use doublecheck_core::types::shell::CommandEnding;
-use doublecheck_core::types::text::LineSplitter;
+use super::shell::CommandEnding;
+use super::text::LineSplitter;
 
 const MAX_LINE_BYTES: usize = 4096;
 const MAX_MARKS: usize = 500;
@@ -16,6 +16,16 @@ const MAX_MARKS: usize = 500;
 /// How runners and compilers name a failure. What pytest adds after ` - ` varies from run to run.
 static NAMED: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"^(?:((?:FAILED|ERROR) [^ (].*?)(?: - .*)?|(?:--- FAIL:|FAIL\b|ERROR:|not ok |[✖✕×✗●] |\(fail\) |[0-9]+\) |error(?:\[| TS|:)).*|test .* FAILED|.* \.\.\. FAILED.*)$";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+/// Of those lines, the ones that are about a test, and not about a build, an import or a download.
+static TEST: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"^(?:FAILED [^ (]|ERROR \S+::|--- FAIL:|FAIL: |FAIL .* > |ERROR: \S+ \(\S+\)|not ok |[✖✕×✗●] |\(fail\) |[0-9]+\) |test .* FAILED$|.* \.\.\. FAILED)";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+/// How some runners report a whole file that they could not load, in the form of a test.
+static WHOLE_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"_FailedTest|Test suite failed to run|failing tests:$|^(?:not ok [0-9]+ -|✖) \S+\.[cm]?[jt]s(?: \(.*\))?$";
     Regex::new(pattern).expect("the pattern is valid")
 });
 /// Times, counts, line numbers and addresses, which change though the failure does not.
@@ -48,6 +58,9 @@ pub struct Failures {
     /// A short hash of each line that names a failure, or if none does, of each line.
     pub marks: BTreeSet<String>,
     pub are_named: bool,
+    /// Whether one of them is a test's, which shows that the suite got as far as its tests.
+    #[serde(skip)]
+    pub names_a_test: bool,
 }
 
 /// Reads them from a command's output, as it comes.
@@ -62,6 +75,7 @@ struct Found {
     roots: Vec<String>,
     named: Marks,
     others: Marks,
+    names_a_test: bool,
 }
 
 #[derive(Default)]
@@ -102,7 +116,10 @@ impl Found {
             .iter()
             .any(|it| line.starts_with(it));
         match NAMED.captures(line) {
-            Some(named) => self.named.add(named.get(1).map_or(line, |it| it.as_str())),
+            Some(named) => {
+                self.names_a_test |= TEST.is_match(line) && !WHOLE_FILE.is_match(line);
+                self.named.add(named.get(1).map_or(line, |it| it.as_str()));
+            }
             None if passes || line.is_empty() || self.named.total > 0 => {}
             None => self.others.add(&GENERATED.replace_all(line, "")),
         }
@@ -134,7 +151,12 @@ impl FailureReader {
 
     pub fn finish(mut self, ending: CommandEnding) -> Failures {
         self.push(b"\n");
-        let Found { named, others, .. } = self.found;
+        let Found {
+            named,
+            others,
+            names_a_test,
+            ..
+        } = self.found;
         let are_named = named.total > 0;
         Failures {
             ending: match ending {
@@ -144,6 +166,7 @@ impl FailureReader {
             },
             marks: if are_named { named } else { others }.finish(),
             are_named,
+            names_a_test,
         }
     }
 }
