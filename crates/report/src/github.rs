@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::markdown::{self, BoundedMarkdown};
-use super::published::{self, Place};
+use super::published::{self, Found, Place};
 use super::{Redacted, same_place, text};
 use doublecheck_core::types::Severity;
 use doublecheck_core::types::text::{count, printable};
@@ -36,20 +36,14 @@ pub fn commands(run: &Redacted) -> String {
             Severity::Medium => "warning",
             Severity::High | Severity::Critical => "error",
         };
-        let place = Place::of(run, it);
-        let properties = format!(
-            "file={},line={},endLine={},title={}",
-            property(&place.path),
-            place.line,
-            place.end_line,
-            property(&format!("{} ({})", check.name, it.severity))
-        );
-        (level, properties, published::message(run, it))
+        annotation(run, level, (check, it))
     });
+    let waived = published::waived(run).into_iter();
+    let waived = waived.map(|found| annotation(run, "notice", found));
     // Many checks can fail for one cause, and must not crowd out every finding.
     let mut all: Vec<_> = pending.into_iter().chain(unfinished).collect();
     let later = all.split_off(all.len().min(MAX_OF_A_LEVEL / 2));
-    all.extend(findings.chain(later));
+    all.extend(findings.chain(later).chain(waived));
 
     let (mut out, mut shown, mut hidden) = (String::new(), HashMap::new(), 0);
     for (level, properties, message) in all {
@@ -68,6 +62,27 @@ pub fn commands(run: &Redacted) -> String {
         );
     }
     out + &text::summary(run) + "\n"
+}
+
+/// A finding's level, properties and message.
+fn annotation(
+    run: &Redacted,
+    level: &'static str,
+    (check, finding): Found,
+) -> (&'static str, String, String) {
+    let place = Place::of(run, finding);
+    let standing = match published::waiver(finding) {
+        Some(_) => "waived".into(),
+        None => finding.severity.to_string(),
+    };
+    let properties = format!(
+        "file={},line={},endLine={},title={}",
+        property(&place.path),
+        place.line,
+        place.end_line,
+        property(&format!("{} ({standing})", check.name))
+    );
+    (level, properties, published::message(run, finding))
 }
 
 /// Markdown of at most `room` bytes.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Redacted, coverage, published};
+use super::{Redacted, coverage, fix, published};
 use doublecheck_core::types::text::{count, printable};
 use doublecheck_core::types::{CheckResult, Finding, Run, Status};
 
@@ -65,7 +65,14 @@ fn case(run: &Run, suite: &str, check: &CheckResult) -> TestCase {
         })
         .chain(check.open.iter().map(|it| ("open".into(), it)))
         .chain(check.fixed.iter().map(|it| ("fixed".into(), it)));
-    let notes = labelled.map(|(label, it)| entry(label, it, published::title(it)));
+    let notes = labelled.map(|(label, it)| {
+        let waived = published::waiver(it).map(|waiver| format!(" ({})", fix::waived(waiver)));
+        entry(
+            label,
+            it,
+            published::title(it) + &waived.unwrap_or_default(),
+        )
+    });
     // A sweep's check counts no seen files, and says in words how far it got.
     let extent = match &check.reason {
         Some(reason) if check.status.is_complete() && check.coverage.seen == 0 => {

@@ -7,6 +7,7 @@ pub mod coverage;
 pub mod dry_run;
 pub mod eval;
 pub mod explain;
+pub mod fix;
 pub mod gate;
 pub mod github;
 pub mod gitlab;

@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use super::coverage::{self, Pending};
-use doublecheck_core::types::text::{count, one_line, printable, printable_lines};
-use doublecheck_core::types::{CheckResult, Finding, Run, Status, Stop};
+use super::fix;
+use doublecheck_core::types::text::{count, is_active, one_line, printable, printable_lines};
+use doublecheck_core::types::waiver::Waiver;
+use doublecheck_core::types::{CheckResult, Finding, FindingState, Run, Status, Stop};
 
 const MAX_TITLE_CHARS: usize = 240;
 const MAX_DETAIL_CHARS: usize = 4000;
@@ -36,6 +38,17 @@ pub fn standing(run: &Run) -> Vec<Found<'_>> {
         .collect();
     found.sort_by_key(|(_, finding)| Reverse(finding.severity));
     found
+}
+
+/// The waiver that keeps a finding from counting.
+pub fn waiver(finding: &Finding) -> Option<&Waiver> {
+    let is_suppressed = finding.is_founded() && finding.state == FindingState::Suppressed;
+    finding.waiver.as_deref().filter(|_| is_suppressed)
+}
+
+pub fn waived(run: &Run) -> Vec<Found<'_>> {
+    let found = run.findings();
+    found.filter(|(_, it)| waiver(it).is_some()).collect()
 }
 
 /// Whether a check had work to do and came to no whole verdict.
@@ -155,13 +168,18 @@ pub fn title(finding: &Finding) -> String {
 
 pub fn detail(finding: &Finding) -> Option<String> {
     let detail = printable_lines(finding.detail.as_deref()?.trim());
-    match detail.char_indices().nth(MAX_DETAIL_CHARS) {
-        Some((end, _)) => Some(format!(
+    Some(cut(&detail, MAX_DETAIL_CHARS)).filter(|detail| !detail.is_empty())
+}
+
+/// The first `limit` characters, and a count of the rest.
+pub fn cut(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!(
             "{}… ({} more characters left out)",
-            &detail[..end],
-            detail[end..].chars().count()
-        )),
-        None => Some(detail).filter(|detail| !detail.is_empty()),
+            &text[..end],
+            text[end..].chars().count()
+        ),
+        None => text.into(),
     }
 }
 
@@ -185,16 +203,27 @@ pub fn also_at(prefix: &str, finding: &Finding, show: fn(&str) -> String) -> Opt
     (!places.is_empty()).then(|| places.join(", "))
 }
 
-/// The headline, then the detail and the other places.
+/// The headline, then the detail, the other places, and the waiver or what came of a fix.
 pub fn message(run: &Run, finding: &Finding) -> String {
     let places = also_at(&run.prefix, finding, |place| printable(place).into());
     let parts = [headline(run, finding)].into_iter().chain(detail(finding));
     let parts = parts.chain(places.map(|places| format!("Also at {places}")));
+    let waived = waiver(finding).map(|it| format!("This is {}", fix::waived(it)));
+    let fixed = (finding.fix.as_ref()).map(|it| format!("Fix {}", fix::outcome(it)));
+    let parts = parts.chain(waived).chain(fixed);
     parts.collect::<Vec<_>>().join("\n\n")
 }
 
-/// GitHub's runner obeys `##[` anywhere in a log, so it is written with an escape.
+/// GitHub's runner obeys `##[` anywhere in a log, and JSON escapes only the first 32 of the
+/// characters that can act on a terminal, so all of these are written as escapes.
 pub fn json(value: &impl serde::Serialize) -> String {
     let json = serde_json::to_string_pretty(value).expect("a report has only string keys");
-    (json + "\n").replace("##[", "#\\u0023[")
+    let mut inert = String::with_capacity(json.len() + 1);
+    for c in json.replace("##[", "#\\u0023[").chars() {
+        match c != '\n' && is_active(c) {
+            true => inert += &format!("\\u{:04x}", c as u32),
+            false => inert.push(c),
+        }
+    }
+    inert + "\n"
 }

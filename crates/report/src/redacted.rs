@@ -15,7 +15,12 @@ impl std::ops::Deref for Redacted {
 }
 
 impl Redacted {
-    pub fn new(run: Run) -> Self {
+    pub fn new(mut run: Run) -> Self {
+        // A baseline's findings come with the fixes of their own run, which were proven on other files.
+        for check in &mut run.checks {
+            let earlier = check.open.iter_mut().chain(&mut check.fixed);
+            earlier.for_each(|finding| finding.fix = None);
+        }
         Self(run.redacted())
     }
 

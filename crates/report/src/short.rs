@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::{Redacted, published};
+use super::{Redacted, fix, published};
 use doublecheck_core::types::text::printable;
 use doublecheck_core::types::{Finding, Run};
 use doublecheck_core::workspace::files;
@@ -57,6 +57,10 @@ pub fn render(run: &Run, root: &Path, current: &Path) -> String {
             (true, _) => format!("{title} (about {})", finding.path),
             (false, Some(_)) => format!("{title} (about code that the change deleted)"),
             (false, None) => title,
+        };
+        let title = match &shown.fix {
+            Some(fix) => format!("{title} (fix {})", fix::label(fix)),
+            None => title,
         };
         let own = match finding.fileless {
             true => anchor,

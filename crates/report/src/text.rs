@@ -5,6 +5,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use console::Style;
 
 use super::coverage::{self, Pending};
+use super::fix::{self, Diff, LineKind};
 use super::published::{self, Found};
 use super::same_place;
 use doublecheck_core::types::text::{count, printable};
@@ -14,6 +15,7 @@ use doublecheck_core::types::{
 
 /// How many of a baseline's open findings are listed for each check.
 const MAX_OPEN: usize = 10;
+const MAX_DIFF_LINES: usize = 80;
 
 /// How the reader's terminal shows things.
 #[derive(Clone, Copy)]
@@ -29,7 +31,9 @@ pub fn render(run: &Run, terminal: TerminalStyle) -> String {
     let show = |place: &Vec<Found>| {
         let (check, finding) = place[0];
         let others = place[1..].iter().map(|(check, it)| (&*check.name, *it));
-        diagnostic(&check.name, finding, others, terminal) + "\n"
+        let commands = place.iter().filter_map(|(_, it)| fix::apply_command(it));
+        let commands: String = commands.map(|it| format!("to apply: {it}\n")).collect();
+        diagnostic(&check.name, finding, others, terminal) + "\n" + &commands
     };
     let mut lines: Vec<_> = places.iter().map(show).collect();
     lines.extend(
@@ -98,6 +102,9 @@ pub fn summary(run: &Run) -> String {
         (run.count(Status::Skipped) == run.checks.len()).then(|| "nothing was inspected".into()),
     );
     parts.extend((new > 0 || run.count(Status::Findings) > 0).then(|| count(new, "new finding")));
+    parts.extend(fix::tally(run.findings().map(|(_, finding)| finding)));
+    let waived = published::waived(run).len();
+    parts.extend((waived > 0).then(|| format!("{waived} waived")));
     parts.extend((fixed > 0).then(|| format!("{fixed} fixed")));
     parts.extend((open > 0).then(|| format!("{open} still open")));
     parts.push(run.usage().to_string());
@@ -155,7 +162,9 @@ pub(super) fn diagnostic<'a>(
         Some(Level::NOTE.with_name(name).message(wrapped(&text?)))
     };
     group = group.elements(notes(finding).into_iter().filter_map(note));
+    let mut patches = Vec::from_iter(patch(finding, terminal));
     for (check, other) in others {
+        patches.extend(patch(other, terminal));
         let title = format!("{}[{check}]: {}", other.severity, other.title);
         let notes = [("same place", Some(title))]
             .into_iter()
@@ -167,10 +176,31 @@ pub(super) fn diagnostic<'a>(
     } else {
         Renderer::plain()
     };
-    renderer.term_width(terminal.width).render(&[group])
+    renderer.term_width(terminal.width).render(&[group]) + &patches.concat()
 }
 
-fn notes(finding: &Finding) -> [(&'static str, Option<String>); 5] {
+/// A verified patch, on lines of its own after its finding.
+fn patch(finding: &Finding, terminal: TerminalStyle) -> Option<String> {
+    let patch = fix::verified_patch(finding.fix.as_ref()?)?;
+    let mut text = format!(
+        "\npatch for {}:",
+        published::line(&finding.fingerprint, 100)
+    );
+    for (kind, line) in Diff::of(patch, "", MAX_DIFF_LINES).lines {
+        let style = match kind {
+            LineKind::File => Style::new().bold(),
+            LineKind::Hunk => Style::new().cyan(),
+            LineKind::Context => Style::new(),
+            LineKind::Removed => Style::new().red(),
+            LineKind::Added => Style::new().green(),
+            LineKind::Remark => Style::new().yellow(),
+        };
+        text += &format!("\n  {}", style.force_styling(terminal.color).apply_to(line));
+    }
+    Some(text)
+}
+
+fn notes(finding: &Finding) -> [(&'static str, Option<String>); 6] {
     let places = published::also_at("", finding, |place| printable(place).into());
     let is_upheld = finding.verification == Some(Verification::Upheld);
     [
@@ -181,6 +211,7 @@ fn notes(finding: &Finding) -> [(&'static str, Option<String>); 5] {
             "verified",
             is_upheld.then(|| "a second agent upheld it".into()),
         ),
+        ("fix", finding.fix.as_deref().map(fix::outcome)),
         ("id", Some(finding.fingerprint.to_string())),
     ]
 }
@@ -249,9 +280,9 @@ fn check_lines(run: &Run, check: &CheckResult, terminal: TerminalStyle) -> Vec<S
     );
 
     let aside = |state: &str, finding: &Finding| {
-        let reason = finding
-            .reason
-            .as_deref()
+        let reason = published::waiver(finding)
+            .map(fix::waived)
+            .or_else(|| finding.reason.clone())
             .map(|reason| format!(" ({reason})"))
             .unwrap_or_default();
         let id = match state {

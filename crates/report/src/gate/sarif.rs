@@ -51,6 +51,8 @@ pub fn render(report: &GateReport) -> String {
             },
             properties: None,
             related_locations: Vec::new(),
+            fixes: Vec::new(),
+            suppressions: None,
         }
     };
     // Without these, a review that never ran would read as one that found nothing.
@@ -63,7 +65,7 @@ pub fn render(report: &GateReport) -> String {
     gaps.sort();
     gaps.dedup();
     let notify = |gap: &String| Notification::new(Level::Error, gap);
-    super::inert_json(&Log::from(LogContents {
+    crate::published::json(&Log::from(LogContents {
         category: format!("doublecheck-gate/{prefix}"),
         rules: rules.into_values().collect(),
         alerts: faults().map(alert).collect(),

@@ -31,8 +31,28 @@ function alsoAt({ also_at = [] }) {
   return places.length && element("div", "facts also-at", "Also at", ...places);
 }
 
+function fixTag({ shown_fix: fix }) {
+  return fix && element("span", `tag fix-tag ${fix.tone}`, `fix ${fix.label}`);
+}
+
+function fixSection(finding) {
+  const fix = finding.shown_fix;
+  if (!fix) return null;
+  const [, before, command, after] = fix.apply?.match(/^([^`]*)(?:`(.*)`)?(.*)$/s) ?? [];
+  return element("section", `fix ${fix.tone}`,
+    element("p", "", element("b", "", `Fix ${fix.label}: `), fix.explanation),
+    fix.diff && element("pre", "diff", ...fix.diff.lines.map(([kind, text]) => element("span", `diff-${kind}`, text))),
+    fix.apply && element("p", "apply", before, command && element("code", "", command), after),
+    fix.report && element("details", "", element("summary", "", "What its agent says"), element("pre", "", fix.report)));
+}
+
+function reasonNotice({ reason, waiver }) {
+  return reason && element("p", waiver ? "notice waiver" : "notice", reason);
+}
+
 function findingCard(finding, facts, ...footnote) {
-  const { severity, title, detail, reason } = finding;
+  const { severity, title, detail } = finding;
+  facts.append(fixTag(finding) ?? "");
   return element("details", "finding card",
     element("summary", "",
       element("span", `tag ${severity}`, severity),
@@ -41,7 +61,8 @@ function findingCard(finding, facts, ...footnote) {
       detail && element("p", "", detail),
       code(finding),
       alsoAt(finding),
-      reason && element("p", "notice", reason),
+      reasonNotice(finding),
+      fixSection(finding),
       element("small", "", ...footnote)));
 }
 
@@ -57,12 +78,13 @@ function byPlace(list) {
 }
 
 function samePlace(finding, ...footnote) {
-  const { severity, title, detail, reason } = finding;
+  const { severity, title, detail } = finding;
   return element("div", "same-place",
     element("div", "", element("span", `tag ${severity}`, severity), " ", element("b", "", title)),
     detail && element("p", "", detail),
     alsoAt(finding),
-    reason && element("p", "notice", reason),
+    reasonNotice(finding),
+    fixSection(finding),
     element("small", "", "At the same place. ", ...footnote));
 }
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::same_place;
+use super::{FindingData, PatchRoom};
+use crate::{fix, same_place};
 use doublecheck_core::types::{CheckResult, Finding, JobRecord, Run};
 
 /// The checks share about this much, since a large project takes thousands of agents.
@@ -26,7 +27,7 @@ pub struct Data<'a> {
 #[derive(Serialize)]
 struct Entry {
     #[serde(flatten)]
-    finding: Finding,
+    finding: FindingData,
     /// The new findings of several checks at one place have the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<usize>,
@@ -38,21 +39,21 @@ pub fn of(run: &Run) -> Vec<Data<'_>> {
     for (group, place) in places.filter(|place| place.len() > 1).enumerate() {
         groups.extend(place.iter().map(|(_, it)| (std::ptr::from_ref(*it), group)));
     }
-    let entry = |finding: &Finding| Entry {
-        group: groups.get(&std::ptr::from_ref(finding)).copied(),
-        finding: Finding {
-            anchor: None,
-            basis: None,
-            ..finding.clone()
-        },
+    let mut room = PatchRoom::default();
+    let mut entry = |finding: &Finding| {
+        let apply = fix::apply_command(finding).map(|it| format!("To apply it, run `{it}`"));
+        Entry {
+            group: groups.get(&std::ptr::from_ref(finding)).copied(),
+            finding: FindingData::new(finding, "", apply, &mut room),
+        }
     };
     let data = run.checks.iter().map(|check| {
         let jobs = first_jobs(check, MAX_STEP_BYTES / run.checks.len());
         Data {
             name: &check.name,
-            findings: check.findings.iter().map(entry).collect(),
-            fixed: check.fixed.iter().map(entry).collect(),
-            open: check.open.iter().map(entry).collect(),
+            findings: check.findings.iter().map(&mut entry).collect(),
+            fixed: check.fixed.iter().map(&mut entry).collect(),
+            open: check.open.iter().map(&mut entry).collect(),
             jobs,
             more_jobs: check.jobs.len() - jobs.len(),
         }

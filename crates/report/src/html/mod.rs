@@ -5,6 +5,7 @@
 
 mod data;
 pub(super) mod figures;
+mod finding;
 mod markdown;
 pub mod page;
 mod view;
@@ -15,6 +16,7 @@ use anyhow::Result;
 
 use super::Redacted;
 use doublecheck_core::workspace::files;
+pub use finding::{FindingData, PatchRoom};
 use page::HtmlPage;
 
 pub fn write(run: &Redacted, directory: &Path) -> Result<()> {

@@ -1,6 +1,6 @@
 const PAGE = 100;
 const OPEN = 10;
-const STATES = ["new", "known", "open", "unfounded", "suppressed", "refuted", "fixed"];
+const STATES = ["new", "waived", "known", "open", "unfounded", "suppressed", "refuted", "fixed"];
 const EVIDENCE = {
   quoted: "The quote was found in the file.",
   located: "The path exists. Nothing was quoted.",
@@ -21,7 +21,7 @@ const findings = checks.flatMap((check, id) => {
     rank: STATES.indexOf(state) * SEVERITIES.length + SEVERITIES.indexOf(finding.severity),
   });
   return [
-    ...check.findings.map((f) => entry(f, f.evidence === "unfounded" ? "unfounded" : f.state)),
+    ...check.findings.map((f) => entry(f, f.evidence === "unfounded" ? "unfounded" : f.waiver ? "waived" : f.state)),
     ...check.open.map((f) => entry(f, "open")),
     ...check.fixed.map((f) => entry(f, "fixed")),
   ];
@@ -39,7 +39,8 @@ function card(place, open) {
   const facts = element("span", "facts",
     element("code", "", finding.place),
     ...place.map((f) => element("span", "", checks[f.check].name)),
-    state !== "new" && element("span", `tag ${state}`, state));
+    state !== "new" && element("span", `tag ${state}`, state),
+    finding.waiver && element("span", "", `by ${finding.waiver.by}`));
   const node = findingCard(finding, facts,
     FROM_BASELINE[state] ?? (finding.deleted_line ? "This change deleted the quoted code." : EVIDENCE[finding.evidence]),
     verification && ` Second opinion: ${verification}.`, " Full report: ", reportLink(finding));
@@ -65,7 +66,7 @@ function showMore() {
 function filter() {
   const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
   const chosen = FILTERS.map((key) => [key, byId(key).value]).filter(([, value]) => value);
-  const text = (f) => (f.text ??= [f.title, f.place, ...f.also_at.map((it) => it.path), f.detail, f.quote, f.reason, checks[f.check].name].join("\n").toLowerCase());
+  const text = (f) => (f.text ??= [f.title, f.place, ...f.also_at.map((it) => it.path), f.detail, f.quote, f.reason, f.shown_fix && `fix ${f.shown_fix.label}`, checks[f.check].name].join("\n").toLowerCase());
   matches = byPlace(findings.filter((f) => chosen.every(([key, value]) => f[key] === value) && words.every((word) => text(f).includes(word))));
   shown = 0;
   byId("list").replaceChildren();

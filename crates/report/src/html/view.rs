@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::figures::{Cost, duration, percent};
 use super::markdown;
 use crate::coverage::{self, Pending};
-use crate::{published, same_place};
+use crate::{fix, published, same_place};
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::text::{self, count};
 use doublecheck_core::types::{CheckResult, Excluded, Exit, JobRecord, Run, Severity, Status};
@@ -36,6 +36,8 @@ pub struct RunView<'a> {
     severities: Vec<(Severity, usize)>,
     statuses: Vec<(Status, usize)>,
     new: usize,
+    fixes: Option<String>,
+    waived: usize,
     complete: usize,
     cached: usize,
     cost: Cost,
@@ -154,6 +156,8 @@ impl<'a> RunView<'a> {
             .into(),
             statuses: WORST_FIRST.map(|status| (status, run.count(status))).into(),
             new: new().count(),
+            fixes: fix::tally(run.findings().map(|(_, finding)| finding)),
+            waived: published::waived(run).len(),
             complete,
             cached: run.checks.iter().filter(|check| check.cached).count(),
             cost: run.usage().into(),

@@ -128,6 +128,80 @@ pub struct Alert {
     pub properties: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub related_locations: Vec<Location>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<ProposedFix>,
+    /// Every alert of a log must have this list, if any has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suppressions: Option<Vec<Suppression>>,
+}
+
+/// Changes to files that together remove a problem. There must be at least one.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProposedFix {
+    pub description: Message,
+    pub artifact_changes: Vec<ArtifactChange>,
+}
+
+/// A change to one file.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ArtifactChange {
+    artifact_location: ArtifactLocation,
+    replacements: Vec<Replacement>,
+}
+
+impl ArtifactChange {
+    /// `path` is from the top of the repository, and there must be at least one replacement.
+    pub fn new(path: &str, replacements: Vec<Replacement>) -> Self {
+        Self {
+            artifact_location: ArtifactLocation { uri: uri(path) },
+            replacements,
+        }
+    }
+}
+
+/// Text that takes a region's place.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replacement {
+    deleted_region: Region,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inserted_content: Option<Content>,
+}
+
+impl Replacement {
+    pub fn new(deleted_region: Region, text: &str) -> Self {
+        Self {
+            deleted_region,
+            inserted_content: (!text.is_empty()).then(|| Content { text: text.into() }),
+        }
+    }
+}
+
+/// Unlike a [`Message`], it is read as it stands.
+#[derive(Serialize)]
+struct Content {
+    text: String,
+}
+
+/// A person's decision that an alert does not count.
+#[derive(Serialize)]
+pub struct Suppression {
+    kind: &'static str,
+    status: &'static str,
+    justification: String,
+}
+
+impl Suppression {
+    /// One that is kept outside the source, and is in force.
+    pub fn external(justification: String) -> Self {
+        Self {
+            kind: "external",
+            status: "accepted",
+            justification,
+        }
+    }
 }
 
 /// What identifies an alert across uploads. `primaryLocationLineHash` is the upload action's to compute.
@@ -182,6 +256,7 @@ impl Location {
                     start_line: line.unwrap_or(1).max(1),
                     start_column: None,
                     end_line: None,
+                    end_column: None,
                 },
             },
         }
@@ -190,7 +265,7 @@ impl Location {
     /// Covers whole lines, up to and including this one.
     pub fn through(mut self, end_line: u32) -> Self {
         let region = &mut self.physical_location.region;
-        (region.start_column, region.end_line) = (Some(1), Some(end_line));
+        *region = Region::through(region.start_line, end_line);
         self
     }
 
@@ -213,14 +288,37 @@ struct ArtifactLocation {
     uri: String,
 }
 
+/// A stretch of a file's text.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Region {
+pub struct Region {
     start_line: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     start_column: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     end_line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end_column: Option<u32>,
+}
+
+impl Region {
+    /// Whole lines, without the line end of the last.
+    pub fn through(start_line: u32, end_line: u32) -> Self {
+        Self {
+            start_line,
+            start_column: Some(1),
+            end_line: Some(end_line),
+            end_column: None,
+        }
+    }
+
+    /// From the start of one line to the start of another. It is empty if they are the same.
+    pub fn up_to(start_line: u32, next_line: u32) -> Self {
+        Self {
+            end_column: Some(1),
+            ..Self::through(start_line, next_line)
+        }
+    }
 }
 
 /// Text that [`message`] has escaped.

@@ -1,11 +1,13 @@
 //! A run as SARIF, within the rules of GitHub's code scanning.
 
+mod fix;
 pub(crate) mod log;
 
 use serde_json::{Value, json};
 
 use self::log::{
-    Alert, Level, Location, Log, LogContents, Notification, PartialFingerprints, Rule, message,
+    Alert, Level, Location, Log, LogContents, Notification, PartialFingerprints, Rule, Suppression,
+    message,
 };
 use super::Redacted;
 use super::published::{self, Found, Place};
@@ -20,20 +22,9 @@ const MAX_DESCRIPTION_CHARS: usize = 512;
 
 pub fn render(run: &Redacted) -> String {
     let standing = published::standing(run);
-    let mut bytes = 0;
-    let alerts: Vec<_> = standing
-        .iter()
-        .take(MAX_RESULTS)
-        .map(|found| alert(run, *found))
-        .take_while(|alert| {
-            bytes += serde_json::to_vec(alert)
-                .expect("an alert has only string keys")
-                .len();
-            bytes <= MAX_RESULT_BYTES
-        })
-        .collect();
+    let alerts = alerts(run, &standing);
     let mut notifications: Vec<_> = published::unfinished(run).map(notification).collect();
-    let left_out = count(standing.len() - alerts.len(), "finding");
+    let left_out = count(standing.len().saturating_sub(alerts.len()), "finding");
     let shortfalls = [
         run.stopped.map(|stop| format!("the run stopped: {stop}")),
         (alerts.len() < standing.len())
@@ -70,6 +61,30 @@ pub fn render(run: &Redacted) -> String {
         notifications,
         properties: Value::from_iter([("checks", checks)]),
     }))
+}
+
+/// Those that stand come first. Waived ones, and then patches, get the room that is left.
+fn alerts(run: &Run, standing: &[Found]) -> Vec<Alert> {
+    let waived = published::waived(run);
+    let found = || standing.iter().chain(&waived).take(MAX_RESULTS);
+    let mut room = MAX_RESULT_BYTES;
+    let mut alerts: Vec<_> = found()
+        .map(|found| alert(run, *found, !waived.is_empty()))
+        .take_while(|alert| take_room(&mut room, alert))
+        .collect();
+    for (alert, (_, finding)) in alerts.iter_mut().zip(found()) {
+        let fix = fix::of(run, finding).filter(|fix| take_room(&mut room, fix));
+        alert.fixes.extend(fix);
+    }
+    alerts
+}
+
+/// Whether the value fits.
+fn take_room(room: &mut usize, value: &impl serde::Serialize) -> bool {
+    let json = serde_json::to_vec(value).expect("an alert has only string keys");
+    let left = room.checked_sub(json.len());
+    *room = left.unwrap_or(*room);
+    left.is_some()
 }
 
 /// An upload closes the alerts of its category that it lacks, so each kind of run has its own.
@@ -117,9 +132,13 @@ fn rule(check: &CheckResult) -> Rule {
     }
 }
 
-fn alert(run: &Run, (check, finding): Found) -> Alert {
+fn alert(run: &Run, (check, finding): Found, run_has_waivers: bool) -> Alert {
     let place = Place::of(run, finding);
+    let waiver = published::waiver(finding);
+    let suppression = waiver.map(|it| Suppression::external(crate::fix::waived(it)));
     let level = match finding.severity {
+        // Code scanning ignores suppressions, and an error would block the pull request again.
+        _ if waiver.is_some() => Level::Note,
         Severity::Low => Level::Note,
         Severity::Medium => Level::Warning,
         Severity::High | Severity::Critical => Level::Error,
@@ -149,6 +168,8 @@ fn alert(run: &Run, (check, finding): Found) -> Alert {
             json!({"severity": finding.severity, "evidence": finding.evidence, "state": state}),
         ),
         related_locations: others.collect(),
+        fixes: Vec::new(),
+        suppressions: run_has_waivers.then(|| Vec::from_iter(suppression)),
     }
 }
 
