@@ -14,7 +14,7 @@ use crate::types::{Environment, text};
 /// A larger file is not read for evidence or coverage.
 pub const MAX_SOURCE_BYTES: u64 = 16 << 20;
 const MAX_NOTEBOOK_BYTES: u64 = 128 << 20;
-const STAGED_PREFIX: &str = ".tmp-doublecheck-";
+pub const STAGED_PREFIX: &str = ".tmp-doublecheck-";
 
 /// A project file's text, with lines numbered as git and editors number them; `None` if it is binary.
 pub fn as_source(bytes: &[u8]) -> Option<String> {
