@@ -15,6 +15,7 @@ use super::dismiss::DismissArgs;
 use super::doctor::DoctorArgs;
 use super::draft::DraftArgs;
 use super::eval::EvalArgs;
+use super::fix::FixArgs;
 use super::gate::GateArgs;
 use super::hook::HookArgs;
 use super::init::InitArgs;
@@ -53,6 +54,8 @@ pub struct Cli {
 pub enum Command {
     /// Inspect a project against its checks
     Check(Box<CheckArgs>),
+    /// Have agents fix a run's findings, and print the patches that are proven
+    Fix(Box<FixArgs>),
     /// Inspect what changed in many repositories, and keep each finding's history
     Sweep(Box<SweepArgs>),
     /// List a project's checks, or add ready-made ones
@@ -141,12 +144,15 @@ pub struct CheckArgs {
     /// Go on with a run that was stopped, in its own directory
     #[arg(long, value_name = "RUN_DIR")]
     pub resume: Option<PathBuf>,
+    /// Attach a verified patch to each new finding; no file is changed
+    #[arg(long)]
+    pub fix: bool,
     #[command(flatten)]
     pub inspection: InspectionArgs,
 }
 
 /// The files that standard output and error go to.
-fn own_outputs() -> Vec<PathBuf> {
+pub fn own_outputs() -> Vec<PathBuf> {
     let streams = ["/dev/fd/1", "/dev/fd/2"].into_iter();
     streams
         .filter_map(|stream| std::fs::read_link(stream).ok())

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::args::CheckArgs;
 use super::jobs::with_runner;
 use super::report::{RunFormat, show};
-use super::{ask, can_ask, print, print_json, say, warn};
+use super::{ask, can_ask, fix, print, print_json, say, warn};
 use doublecheck_core::types::text::{count, printable};
 use doublecheck_core::types::{CheckResult, Environment, Exit, Usage, hinted};
 use doublecheck_inspect::check::{
@@ -21,7 +21,8 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
             "use `--dry-run` with `--format text` or `--format json`",
         ));
     }
-    let run_plan = RunPlan::new(request(args), &Resources::new(env))?;
+    let (wants_fixes, resources) = (args.fix, Resources::new(env));
+    let run_plan = RunPlan::new(request(args), &resources)?;
     let plan = &run_plan.plan;
     plan.warnings.iter().for_each(|warning| warn(warning));
     let (survey, said) = (Survey::of(plan), plan.warnings.len());
@@ -31,6 +32,11 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
         narrowing.iter().for_each(|line| say(&printable(line)));
         let dry_run = check::dry_run(plan, &survey);
         dry_run.warnings[said..].iter().for_each(|it| warn(it));
+        if wants_fixes {
+            say(
+                "fixes are not in this estimate; after a run, `doublecheck fix --dry-run` prices them",
+            );
+        }
         match format {
             RunFormat::Json => print_json(&dry_run)?,
             _ => print(report::dry_run::render(&dry_run).as_bytes())?,
@@ -54,7 +60,10 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
         display.begin(announcement.as_deref(), progress.run_plan.plan.checks.len());
         let ended =
             |_, result: &CheckResult| display.check_ended(&result.name, result, progress.path());
-        let run = progress.finish(survey, schedule, runner, ended).await?;
+        let mut run = progress.finish(survey, schedule, runner, ended).await?;
+        if wants_fixes {
+            fix::attach(&progress, &mut run, &resources, runner, display).await;
+        }
         Ok((run, progress))
     })?;
     if let Err(error) = report::html::write(&report::Redacted::new(run.clone()), progress.path()) {
@@ -116,6 +125,7 @@ fn request(args: CheckArgs) -> RunRequest {
         checks_from_head: args.checks_from_head,
         baseline: args.baseline,
         resume: args.resume,
+        on_target: (!args.inspection.dry_run).then_some(fix::finish_interrupted),
         ..args.inspection.into()
     }
 }

@@ -9,6 +9,7 @@ mod dismiss;
 mod doctor;
 mod draft;
 mod eval;
+mod fix;
 mod gate;
 mod git_hook;
 mod hook;
@@ -74,6 +75,7 @@ pub fn main() -> ExitCode {
     log::start(verbose, &env);
     let result = match command {
         Command::Check(args) => check::run(*args, &env),
+        Command::Fix(args) => fix::run(*args, &env),
         Command::Sweep(args) => sweep::run(*args, &env),
         Command::Checks(args) => checks::run(args, &env),
         Command::Mine(args) => mine::run(*args, &env),

@@ -5,6 +5,7 @@
 
 pub mod check;
 pub mod eval;
+pub mod fix;
 pub mod git_ignore;
 pub mod sweep;
 

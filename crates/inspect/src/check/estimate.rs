@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::plan::Plan;
+use super::plan::{Inspection, Plan};
 use super::{Schedule, Survey};
 use doublecheck_core::types::{Cause, CheckId, Exit, Status, Tokens, Usage};
 use doublecheck_runtime::broker::Budget;
@@ -127,25 +127,42 @@ impl Schedule {
         for batch in &self.batches {
             for &index in &batch.checks {
                 let inspection = plan.checks[index].inspection().expect("it has a batch");
-                let tokens = |bytes: usize| (bytes as f64 / BYTES_PER_TOKEN) as u64;
                 let code = match inspection.check.shard {
                     true => batch.bytes,
                     false => survey.pending_bytes(plan, index).min(EXPLORED_BYTES),
                 };
-                let tools_and_instructions = inspection.agent.adapter().overhead_tokens();
-                let shared = tools_and_instructions + tokens(code + plan.context.len());
-                let own = tokens(inspection.check.body.len());
-                let written = if index == batch.checks[0] { shared } else { 0 };
-                let tokens = Tokens {
-                    cache_write: written + own + (REQUESTS - 1) * (TOOL_TOKENS + OUTPUT_TOKENS),
-                    cache_read: REQUESTS * (shared + own) - written - own,
-                    output: REQUESTS * OUTPUT_TOKENS,
-                    ..Tokens::default()
-                };
-                let agent = &inspection.agent;
-                usages[index] += budget.estimate(tokens, agent.sent_model(&[]), &agent.model);
+                usages[index] += job(plan, &budget, inspection, code, index == batch.checks[0]);
             }
         }
         usages
     }
+}
+
+impl Plan {
+    /// One try at fixing a finding of this check in this file: its agent, and each check's inspector.
+    pub(crate) fn estimate_fix(&self, own: &Inspection, path: &str) -> Usage {
+        let (budget, subject) = (Budget::new(&self.settings), &self.subject);
+        let code = subject.find(path).and_then(|it| subject.facts(it).size);
+        let inspections = self.checks.iter().filter_map(|it| it.inspection());
+        let inspections = inspections.filter(|it| it.scope.position(subject, path).is_some());
+        let jobs = inspections.chain([own]);
+        jobs.map(|it| job(self, &budget, it, code.unwrap_or(0), true))
+            .sum()
+    }
+}
+
+fn job(plan: &Plan, budget: &Budget, inspection: &Inspection, code: usize, leads: bool) -> Usage {
+    let tokens = |bytes: usize| (bytes as f64 / BYTES_PER_TOKEN) as u64;
+    let tools_and_instructions = inspection.agent.adapter().overhead_tokens();
+    let shared = tools_and_instructions + tokens(code + plan.context.len());
+    let own = tokens(inspection.check.body.len());
+    let written = if leads { shared } else { 0 };
+    let tokens = Tokens {
+        cache_write: written + own + (REQUESTS - 1) * (TOOL_TOKENS + OUTPUT_TOKENS),
+        cache_read: REQUESTS * (shared + own) - written - own,
+        output: REQUESTS * OUTPUT_TOKENS,
+        ..Tokens::default()
+    };
+    let agent = &inspection.agent;
+    budget.estimate(tokens, agent.sent_model(&[]), &agent.model)
 }

@@ -13,6 +13,7 @@ mod files;
 mod identity;
 mod judge;
 mod load;
+mod patched;
 mod plan;
 mod project_root;
 mod prompt;
@@ -39,7 +40,8 @@ pub use judge::evidence::MAX_EXCERPT_CHARS;
 pub use judge::report_problem;
 pub use judge::source::{find_quote, quote_column};
 pub use load::{CHECKS_DIR, CheckFile, CheckSource, MAX_CHECK_BYTES, parse_check, select};
-pub use plan::{Plan, PlannedCheck, Work};
+pub(crate) use patched::Focus;
+pub use plan::{Inspection, Plan, PlannedCheck, Work};
 pub use project_root::find_project;
 pub use request::RunRequest;
 pub use resources::Resources;
@@ -47,9 +49,10 @@ pub use review::{
     ReviewPlan, ReviewRequest, ReviewResult, ReviewResults, Reviewer, ReviewerSettings,
 };
 pub use rules::{TrustedInputs, list_checks, own_checks};
-pub use run::RunInProgress;
+pub use run::{FinishedRun, RunInProgress};
 pub use run_plan::RunPlan;
 pub use store::{Database, is_committed, read_run, read_saved_jobs, runs_in, stream_file};
+pub(crate) use store::{Key, Store};
 pub use turn::{
     Earlier, TURN_RUNS, TurnChange, TurnFinding, TurnGap, TurnLimits, TurnPlan, TurnResults,
     TurnStandards,

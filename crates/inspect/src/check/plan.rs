@@ -15,7 +15,7 @@ use super::files::{Omitted, Scope, Scopes, Subject};
 use super::load::CheckFile;
 use super::prompt::{self, Prompts};
 use super::store::{Key, Store};
-use super::{Dismissals, Resources, RunRequest};
+use super::{Dismissals, Focus, Resources, RunRequest};
 use doublecheck_core::types::{
     AgentKind, BuiltinMode, Cause, Check, CheckResult, Environment, Finding, Hinted, ModelVendor,
     Network, Severity, Status,
@@ -51,6 +51,8 @@ pub struct Plan {
     pub(super) dismissals: Dismissals,
     pub(super) save_streams: bool,
     pub(super) no_cache: bool,
+    /// Set for a plan that judges a patch.
+    pub(super) focus: Option<Focus>,
 }
 
 /// One check of a plan.
@@ -107,7 +109,7 @@ impl PlannedCheck {
 }
 
 impl Inspection {
-    pub(super) fn ready_agent(&self) -> ReadyAgent {
+    pub(crate) fn ready_agent(&self) -> ReadyAgent {
         ReadyAgent {
             agent: self.agent.clone(),
             upstream: self.upstream.clone().expect("a dry run starts no job"),
@@ -167,7 +169,7 @@ impl Plan {
         routes.into_iter().collect()
     }
 
-    pub(super) fn prompts(&self) -> Prompts<'_> {
+    pub(crate) fn prompts(&self) -> Prompts<'_> {
         Prompts {
             subject: &self.subject,
             context: &self.context,
@@ -213,6 +215,7 @@ impl<'a> Planner<'a> {
             dismissals: Dismissals::default(),
             save_streams: request.save_jsonl,
             no_cache: request.no_cache,
+            focus: None,
             subject,
             settings,
             store,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use doublecheck_core::types::{
     AgentKind, BuiltinMode, ReasoningEffort, Run, SandboxKind, Severity, hinted,
 };
+use doublecheck_core::workspace::Target;
 use doublecheck_core::workspace::config::SettingsSource;
 
 /// What the flags ask of a run.
@@ -41,6 +42,8 @@ pub struct RunRequest {
     pub dry_run: bool,
     /// The files that standard output and error go to, which grow during the run.
     pub own_files: Vec<PathBuf>,
+    /// Called once the target is found, before any of its files is read.
+    pub on_target: Option<fn(&Target) -> Result<()>>,
     pub flags: SettingsSource,
 }
 
@@ -150,6 +153,18 @@ impl RunRequest {
             mounted: !mounts.is_empty(),
         };
         serde_json::to_value(recorded).expect("its paths are UTF-8")
+    }
+
+    /// The same as [`Self::resuming`], for fixing what `earlier` found, perhaps with another agent.
+    pub fn fixing(self, earlier: &Run, directory: &Path) -> Result<Self> {
+        let is_another_agent = (self.flags.agent).is_some_and(|it| it.to_string() != earlier.agent);
+        let (no_cache, model) = (self.no_cache, self.flags.model.clone());
+        let mut request = self.resuming(earlier, directory)?;
+        request.no_cache = no_cache;
+        if is_another_agent {
+            request.flags.model = model;
+        }
+        Ok(request)
     }
 
     /// This request, with what `earlier` was asked filling its gaps.

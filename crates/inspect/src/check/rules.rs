@@ -214,7 +214,7 @@ impl TrustedInputs<'_> {
 }
 
 /// Those of `others` that are not among `known`. One that counted twice would excuse a copy of itself.
-fn lacking_in(known: &[Finding], others: Vec<Finding>) -> Vec<Finding> {
+pub(super) fn lacking_in(known: &[Finding], others: Vec<Finding>) -> Vec<Finding> {
     let elsewhere = known.iter().flat_map(Finding::at_other_places);
     let places = Vec::from_iter(known.iter().cloned().chain(elsewhere));
     let ids: HashSet<_> = places.iter().map(|it| &it.fingerprint).collect();

@@ -4,13 +4,13 @@
 use std::cell::RefCell;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::store::RunDir;
+use super::store::{self, RunDir};
 use super::{CheckOutcome, PlannedCheck, RunPlan, Schedule, Survey};
 use crate::git_ignore;
-use doublecheck_core::types::{Cause, CheckResult, Run, RunId, Status, Stop, seconds};
-use doublecheck_core::workspace::files;
+use doublecheck_core::types::{Cause, CheckResult, Run, RunId, Status, Stop, hinted, seconds};
+use doublecheck_core::workspace::{Target, files};
 use doublecheck_runtime::runner::Runner;
 
 /// A run that has its directory and has not ended.
@@ -76,6 +76,11 @@ impl RunInProgress {
         Ok(run)
     }
 
+    /// For a run that has gained something since it finished.
+    pub fn rewrite(&self, run: &Run) -> Result<()> {
+        self.directory.write_run(run)
+    }
+
     fn save(
         &self,
         CheckOutcome {
@@ -111,6 +116,39 @@ impl RunInProgress {
                 ..result
             },
         }
+    }
+}
+
+/// A run that has ended, locked so that it can be added to.
+pub struct FinishedRun {
+    pub run: Run,
+    directory: RunDir,
+}
+
+impl FinishedRun {
+    /// `path` is a `run.json`, or a run's directory.
+    pub fn open(path: &Path, target: &Target) -> Result<Self> {
+        store::read_run(path)?;
+        ensure!(
+            !store::is_committed(target, path)?,
+            hinted(
+                "that run is committed to the target, so it is the target's word",
+                "run `doublecheck check` for one of your own"
+            )
+        );
+        let file = std::path::absolute(store::run_file(path))?;
+        let directory = RunDir::open(file.parent().unwrap_or(&file))?;
+        // Read under the lock, since another command may have added to it.
+        let run = store::read_run(&directory.path)?;
+        Ok(Self { run, directory })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.directory.path
+    }
+
+    pub fn save(&self) -> Result<()> {
+        self.directory.write_run(&self.run)
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::files::{Omitted, Subject, name_some};
+use super::patched::Patched;
 use super::plan::{Plan, Planner};
 use super::review::hide_as_of_now;
 use super::rules::TrustedInputs;
@@ -33,7 +34,15 @@ pub struct RunPlan {
 }
 
 impl RunPlan {
-    pub fn new(mut request: RunRequest, resources: &Resources) -> Result<Self> {
+    pub fn new(request: RunRequest, resources: &Resources) -> Result<Self> {
+        Self::of(request, None, resources)
+    }
+
+    pub(super) fn of(
+        mut request: RunRequest,
+        patched: Option<Patched>,
+        resources: &Resources,
+    ) -> Result<Self> {
         let env = &resources.env;
         let mut resumed = None;
         if let Some(path) = request.resume.take() {
@@ -45,6 +54,10 @@ impl RunPlan {
         }
         let root = find_project(request.target.as_deref(), &request.checks_dirs, env)?;
         let mut target = Target::open(&root, env)?;
+        request
+            .on_target
+            .take()
+            .map_or(Ok(()), |call| call(&target))?;
         if request.staged {
             target = target.with_commit_index(env)?;
         }
@@ -82,7 +95,11 @@ impl RunPlan {
         let own_files = own_files.chain(&request.context).chain(&request.baseline);
         let secrets = Secrets::new(&target.root, &settings.hide, &settings.unhide, &output, env)?;
         let omitted = Omitted::of_run(secrets, &target.root, &output, own_files);
-        let mut subject = Subject::read(judged.clone(), base.as_ref(), omitted, env)?;
+        let inspected = match patched.filter(|it| !it.files.is_empty()) {
+            Some(patched) => judged.with_files(patched.files, env)?,
+            None => judged.clone(),
+        };
+        let mut subject = Subject::read(inspected, base.as_ref(), omitted, env)?;
         subject.narrow(&request.paths)?;
         if is_next_commit {
             subject.accept_new_suppressions();
@@ -91,9 +108,12 @@ impl RunPlan {
         if has_staged_rules {
             warnings.extend(unstaged_rules(&subject.target, &check_files));
         }
-        let context = request.context.as_deref();
-        let context = context.map(|path| read_context(&target, &subject.tree, path));
-        let context = context.transpose()?.unwrap_or_default();
+        let context = match (patched, &request.context) {
+            // It may have come through a pipe, which cannot be read again.
+            (Some(patched), _) => patched.earlier.plan.context.clone(),
+            (None, Some(path)) => read_context(&target, &subject.tree, path)?,
+            (None, None) => String::new(),
+        };
         for file in [config::FILE_NAME, DISMISSED_FILE] {
             if rules.base.is_some() && subject.changed(file).is_some() {
                 warnings.push(format!(
@@ -106,11 +126,14 @@ impl RunPlan {
             Planner::new(subject, settings.clone(), &check_files, &request, resources)?;
         planner.plan.warnings.splice(..0, warnings);
         (planner.plan.context, planner.plan.dismissals) = (context, dismissals);
-        for file in checks {
+        for mut file in checks {
+            patched.inspect(|it| it.enable_if_named(&mut file));
             planner.add(file, &settings)?;
         }
         let mut plan = planner.plan;
-        rules.apply_baseline(&mut plan, &request)?;
+        if patched.is_none() {
+            rules.apply_baseline(&mut plan, &request)?;
+        }
         if let Some((run, directory)) = &resumed {
             for check in &mut plan.checks {
                 let name = check.file.id();
@@ -134,6 +157,14 @@ impl RunPlan {
             resumed,
             ..run_plan
         })
+    }
+
+    pub(crate) fn checks_dirs(&self) -> &[PathBuf] {
+        &self.request.checks_dirs
+    }
+
+    pub(crate) fn label_prefix(&self) -> &str {
+        &self.request.label_prefix
     }
 
     /// What the run is held to, if that is less than the working tree.

@@ -9,6 +9,7 @@ use super::conclusion::{Conclusion, MAX_JOBS_WITH_STEPS};
 use super::job::{JobEnd, JobProblem, Spent};
 use super::verdict::Verdicts;
 use super::verify::Verifications;
+use crate::check::Focus;
 use crate::check::files::listing::Part;
 use crate::check::files::{FileIndex, FileRole, MANY_FILES, Scope, Subject};
 use crate::check::plan::{Inspection, Plan};
@@ -115,6 +116,7 @@ impl Records<'_> {
             });
             let vouches = |found: &&mut FoundRecord| match file(at) {
                 _ if only_whole && !found.is_whole => false,
+                _ if !inspection.check.shard && !found.record.has_its_patch(subject) => false,
                 Some(file) => (found.record).vouches_for(subject, inspection, subject.path(file)),
                 None => !(found.record.unusable.iter()).any(|it| it.could_fail(inspection.fail_on)),
             };
@@ -190,8 +192,23 @@ impl Account {
             .and_then(|last| SystemTime::try_from(last.at).ok());
         account.was_complete = last.as_ref().is_some_and(Conclusion::is_complete);
         account.remembered = last.map(Conclusion::into_findings).unwrap_or_default();
+        if let Some(focus) = &plan.focus {
+            account.keep_to(focus, subject, inspection);
+        }
         account.order_parts(subject, since);
         account
+    }
+
+    /// Leaves the other files pending. Unlike a narrowed run, it gives verdicts that serve any run.
+    fn keep_to(&mut self, focus: &Focus, subject: &Subject, inspection: &Inspection) {
+        let is_wanted = |part: &Part| focus.paths.contains(subject.path(part.file));
+        if inspection.check.shard || !self.parts.iter().any(is_wanted) {
+            self.parts.retain(is_wanted);
+        }
+        let has_part = |path: &str| self.parts.iter().any(|it| subject.path(it.file) == path);
+        let is_due =
+            |it: &FollowUp| focus.patched.contains(&it.path) || it.has_part && has_part(&it.path);
+        self.follow_ups.retain(is_due);
     }
 
     /// Gives the parts that have a verdict, of the files that lack one for another part.

@@ -119,7 +119,9 @@ pub fn tell(plan: &Plan, account: &Account, paths: &[&str], follow_ups: &[Follow
         if finding.state == FindingState::Suppressed {
             entry["dismissed"] = finding.reason.as_deref().map(|it| one_line(it, 300)).into();
         }
-        if is_elsewhere && inspection.check.shard {
+        // The listing of a change may leave out the place that a patch is meant to mend.
+        let may_be_unlisted = plan.focus.is_some() && subject.change.is_some();
+        if (is_elsewhere || may_be_unlisted) && inspection.check.shard {
             entry["code_now"] = places.code_at(path, line, CONTEXT_LINES).into();
             briefing
                 .with_code

@@ -131,7 +131,8 @@ impl Conclusion {
     }
 
     pub fn remembered(mut self, plan: &Plan, index: usize) -> Self {
-        if let Some(inspection) = plan.checks[index].inspection() {
+        // A patch that is tried is not what the checkout holds.
+        if let (Some(inspection), None) = (plan.checks[index].inspection(), &plan.focus) {
             // Such a result is not reused, and its list may name every file.
             let is_partial = self.result.inputs.is_none();
             let unseen = is_partial.then(|| std::mem::take(&mut self.result.coverage.unseen));

@@ -318,6 +318,7 @@ impl FinishedJob<'_> {
             shown: shown.map(|it| (it.to_owned(), subject.id_of(it))).collect(),
             explored: explored.map(|path| path.to_string()).collect(),
             answers: Vec::new(),
+            patched: self.launcher.plan.patched_files(),
             files,
             rests_on,
             findings,

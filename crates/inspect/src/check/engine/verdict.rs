@@ -79,6 +79,11 @@ impl VerdictRecord {
         all.filter(has_changed).collect()
     }
 
+    /// What was said of other files while a patch was tried counts only where that patch is applied.
+    pub(super) fn has_its_patch(&self, subject: &Subject) -> bool {
+        (self.patched.iter()).all(|(path, id)| is_unchanged(subject, path, id))
+    }
+
     /// Whether its verdict on one file of its batch counts.
     pub(super) fn vouches_for(
         &self,
@@ -92,7 +97,8 @@ impl VerdictRecord {
         let lost_its_finding = |finding: &Finding| {
             finding.also_at.iter().any(|other| other.path == path) && has_moved_on(subject, finding)
         };
-        !is_lost && !self.findings.iter().any(lost_its_finding)
+        let is_of_this_code = self.patched.contains_key(path) || self.has_its_patch(subject);
+        is_of_this_code && !is_lost && !self.findings.iter().any(lost_its_finding)
     }
 }
 

@@ -79,8 +79,8 @@ fn unverified(plan: &Plan, account: &mut Account) -> Vec<Finding> {
     }
     for (id, rows) in by_record {
         let record = plan.store.record(id);
-        if let Some((record, is_borrowed)) =
-            record.filter(|it| it.0.holds(&plan.subject, |_| false))
+        if let Some((record, is_borrowed)) = record
+            .filter(|(it, _)| it.holds(&plan.subject, |_| false) && it.has_its_patch(&plan.subject))
         {
             if is_borrowed {
                 plan.store.put(&inspection.inspector, &record, &rows);
@@ -199,6 +199,7 @@ async fn verify_some(
             id: VerdictRecord::next_id(),
             rests_on,
             findings,
+            patched: plan.patched_files(),
             ..VerdictRecord::default()
         };
         let mut account = account.borrow_mut();

@@ -147,7 +147,8 @@ impl Prompts<'_> {
         }
     }
 
-    fn render(&self, template: &str, agent: &Agent, values: Value) -> String {
+    /// A template is given the target, the context and the files in scratch, beside `values`.
+    pub fn render(&self, template: &str, agent: &Agent, values: Value) -> String {
         let values = context! {
             target => self.subject.target.root,
             context => self.context.trim(),

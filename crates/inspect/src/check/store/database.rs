@@ -67,6 +67,13 @@ impl Database {
         }
     }
 
+    /// One that lasts as long as this process.
+    pub fn in_memory() -> Result<Self> {
+        let connection = Connection::open_in_memory()?;
+        connection.execute_batch(Self::SCHEMA)?;
+        Ok(Self::within("memory".into(), connection, u64::MAX))
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

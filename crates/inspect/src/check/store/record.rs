@@ -48,6 +48,9 @@ pub struct VerdictRecord {
     pub explored: Vec<String>,
     pub answers: Vec<DimensionVerdict>,
     pub notes: Notes,
+    /// For a record made while a patch was tried, each patched file with the id that it had then.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub patched: BTreeMap<String, String>,
 }
 
 /// What is for people to read.
