@@ -46,6 +46,7 @@ mod event_log;
 mod evidence;
 mod failures;
 mod faults;
+mod fix;
 mod formats;
 mod from_source;
 mod gate;
