@@ -1,6 +1,8 @@
 //! `fix` and `check --fix`, on `fixtures/planted`, with real agents and a scripted model.
 
 mod command;
+mod killed;
+mod project_tests;
 mod proof;
 mod together;
 

@@ -47,6 +47,7 @@ mod evidence;
 mod failures;
 mod faults;
 mod fix;
+mod fix_patch;
 mod formats;
 mod from_source;
 mod gate;

@@ -19,7 +19,9 @@ mod stack;
 use anyhow::Result;
 
 pub use self::apply::{Applied, apply, finish_interrupted};
+pub use self::build::build;
 pub use self::dry_run::{FixOutlook, PlannedFix, dry_run};
+pub use self::refusal::{Protected, Refusal};
 use self::rounds::Session;
 use self::selection::{Fault, faults};
 pub use self::selection::{Obsolete, Selection};
