@@ -268,7 +268,8 @@ fn a_file_keeps_its_line_ends_its_bom_and_its_mode() {
 
 #[test]
 fn a_patch_past_its_limits_is_refused() {
-    let project = Project::of(&TestEnv::sample(), &[]);
+    let env = TestEnv::sample();
+    let project = Project::of(&env, &[]);
     let files = |count| Changes::from_iter((0..count).map(|n| (format!("{n}.js"), written("a\n"))));
     assert_eq!(project.build(&files(50)).unwrap().unwrap().files.len(), 50);
     let why = project.build(&files(51)).unwrap().unwrap_err();
