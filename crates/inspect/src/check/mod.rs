@@ -39,6 +39,7 @@ pub use judge::claims::parse as parse_claims;
 pub use judge::evidence::MAX_EXCERPT_CHARS;
 pub use judge::report_problem;
 pub use judge::source::{find_quote, quote_column};
+pub(crate) use judge::suppression::split_by_age;
 pub use load::{CHECKS_DIR, CheckFile, CheckSource, MAX_CHECK_BYTES, parse_check, select};
 pub(crate) use patched::Focus;
 pub use plan::{Inspection, Plan, PlannedCheck, Work};
