@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use bytesize::ByteSize;
 
 use super::apply::{self, FileOnDisk};
 use super::refusal::{self, Protected, Refusal};
@@ -15,7 +14,7 @@ use doublecheck_runtime::sandbox::{Change, Changes};
 
 const MAX_FILES: usize = 50;
 /// Of the lines that a patch removes, adds and shows around them.
-const MAX_BYTES: ByteSize = ByteSize::kib(256);
+const MAX_KIB: usize = 256;
 
 /// `earlier` is what the layer held before the agent began. The patch is empty if the agent changed
 /// nothing but line ends, BOMs and modes. An error means that nothing is known of the agent's work.
@@ -116,8 +115,8 @@ fn within_limits(patch: &Patch) -> Result<(), Refusal> {
     let bytes: usize = lines.flatten().map(String::len).sum();
     let excess = match patch.files.len() {
         files if files > MAX_FILES => format!("changes more than the limit of {MAX_FILES} files"),
-        _ if bytes as u64 > MAX_BYTES.as_u64() => {
-            format!("is larger than the limit of {MAX_BYTES}")
+        _ if bytes > MAX_KIB << 10 => {
+            format!("is larger than the limit of {MAX_KIB} KiB")
         }
         _ => return Ok(()),
     };
