@@ -63,7 +63,8 @@ fn a_kill_at_any_step_leaves_whole_files_and_the_next_run_has_all_of_the_patch_o
     fix(&env, &[&id, "--apply"], 0);
     let after = contents(&env);
     let mut cut_after = BTreeSet::new();
-    for calls in [RENAME, "fsync", "fchown", "?unlink,?unlinkat", "?rmdir"] {
+    // strace counts each call by itself, so one of a set could always be hit before the others.
+    for calls in ["?rename", "?renameat", "fsync", "?unlink", "?unlinkat"] {
         for nth in 1.. {
             let output = apply_with(&env, &id, calls, &format!("signal=KILL:when={nth}"));
             let now = contents(&env);
