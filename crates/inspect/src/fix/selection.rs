@@ -68,7 +68,8 @@ impl Selection {
         let mut checks = BTreeSet::new();
         for name in names {
             let all = run.checks.iter().map(|check| &check.name);
-            let answers = |id: &&CheckId| ***id == **name || id.rsplit('/').next() == Some(name);
+            let answers =
+                |id: &&CheckId| ***id == **name || id.rsplit('/').next() == Some(name.as_str());
             let named = Vec::from_iter(all.clone().filter(answers).cloned());
             let listed = || one_line(&Vec::from_iter(all.map(CheckId::as_str)).join(", "), 500);
             ensure!(
