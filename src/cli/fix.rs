@@ -152,7 +152,7 @@ pub fn run(args: FixArgs, env: &Environment) -> Result<Exit> {
             finished.path(),
         )
     };
-    if let Err(error) = finished.save().and_then(|()| page().map(drop)) {
+    if let Err(error) = finished.save().and_then(|()| page()) {
         warn(&format!(
             "the patches could not be kept in the run: {error:#}"
         ));

@@ -275,7 +275,9 @@ impl Session<'_> {
             it.end.borrow().is_none() && it.fault.finding.path == task.fault.finding.path
         };
         let waiting = Vec::from_iter(self.tasks.iter().filter(waits));
-        let groups = same_place::group_by(&waiting, |it| ("", &it.fault.check, &it.fault.finding));
+        let groups = same_place::group_by(&waiting, |it| {
+            ("", it.fault.check.as_str(), &it.fault.finding)
+        });
         let is_own = |it: &&Task| it.fault.finding.fingerprint == task.fault.finding.fingerprint;
         let group = groups.into_iter().find(|group| group.iter().any(is_own));
         let others = group

@@ -168,7 +168,7 @@ impl<'a> Session<'a> {
             ready.extend(waiting.first());
         }
         if let Some(alone) = ready.iter().find(|task| task.is_alone.get()) {
-            return vec![alone];
+            return vec![*alone];
         }
         // One that has a patch goes first, since that may mend the others at its place.
         ready.sort_by_key(|task| task.recalled.borrow().candidates.is_empty());
