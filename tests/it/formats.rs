@@ -5,6 +5,8 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use crate::inspector::*;
 
+pub mod fixes;
+
 pub const HOSTILE: &str = "<script>alert(1)</script> \x1b[31m\x1b]0;x\x07 ]]> @everyone ##[error]x \
     [[ATTACHMENT|.env]] ![a](http://localhost/a)\n::error::forged\r  ::error::forged\n```\n<!-- a";
 pub const SECRET: &str = "ghp_madeUp0123456789madeUp0123456789";

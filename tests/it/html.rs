@@ -6,6 +6,8 @@ use doublecheck_testbed::{
     Browser, Reply, Response, SAMPLE_FAULT, SAMPLE_PATH, Server, TestEnv, Value, json, write_report,
 };
 
+mod fixes;
+
 const HOSTILE: &str =
     "</script><script>window.ran=1</script> \x1b[31m ::error::x ]]> @everyone \u{202e}";
 const CHECK: [&str; 5] = ["check", "--agent", "builtin", "--model", "claude-haiku-5-5"];

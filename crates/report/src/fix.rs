@@ -18,7 +18,7 @@ const MAX_NAMED_PATCHES: usize = 20;
 
 /// The patch, if there is one to show.
 pub fn verified_patch(fix: &Fix) -> Option<&Patch> {
-    let patch = fix.patch.as_ref().filter(|it| !it.files.is_empty());
+    let patch = fix.patch.as_ref().filter(|it| !it.is_empty());
     patch.filter(|_| fix.outcome == FixOutcome::Verified)
 }
 
@@ -189,21 +189,23 @@ fn file_lines(file: &FilePatch, prefix: &str) -> Vec<(LineKind, String)> {
         _ => "file",
     };
     let heading = shown_line(&format!("{change} {prefix}{}", file.path));
-    let files = vec![file.clone()];
-    let diff = Patch { files }.diff("");
-    let hunks = diff.lines().skip_while(|line| !line.starts_with("@@"));
-    let lines = hunks.map(|line| {
-        let kind = match line.chars().next() {
-            Some('@') => LineKind::Hunk,
-            Some('-') => LineKind::Removed,
-            Some('+') => LineKind::Added,
-            Some('\\') => LineKind::Remark,
-            _ => LineKind::Context,
-        };
-        (kind, shown_line(line))
-    });
-    let heading = [(LineKind::File, heading)];
-    heading.into_iter().chain(lines).collect()
+    let mut lines = vec![(LineKind::File, heading)];
+    for hunk in file.hunks() {
+        lines.push((LineKind::Hunk, hunk.header()));
+        for (mark, line) in hunk.lines {
+            let kind = match mark {
+                '-' => LineKind::Removed,
+                '+' => LineKind::Added,
+                _ => LineKind::Context,
+            };
+            let text = line.strip_suffix("\r\n").or(line.strip_suffix('\n'));
+            lines.push((kind, shown_line(&format!("{mark}{}", text.unwrap_or(line)))));
+            if text.is_none() && kind != LineKind::Context {
+                lines.push((LineKind::Remark, "\\ No newline at end of file".into()));
+            }
+        }
+    }
+    lines
 }
 
 fn shown_line(line: &str) -> String {
