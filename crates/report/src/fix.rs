@@ -79,8 +79,12 @@ fn proof(fix: &Fix) -> String {
         let mut ids: Vec<_> = named.map(|id| name(id)).collect();
         let more = fix.after.len() - ids.len();
         ids.extend((more > 0).then(|| format!("and {more} more")));
+        let relation = match verified_patch(fix) {
+            Some(_) => "it was made and verified on top of",
+            None => "it has no patch of its own, since the fault goes with",
+        };
         text += &format!(
-            "; it was made and verified on top of the {} for {}",
+            "; {relation} the {} for {}",
             patches(fix.after.len()),
             ids.join(", ")
         );
@@ -100,10 +104,10 @@ fn patches(number: usize) -> &'static str {
     if number == 1 { "patch" } else { "patches" }
 }
 
-/// The command that applies a run's verified patch, with those that it stands on.
+/// The command that applies a run's verified fix, with the patches that it stands on.
 pub fn apply_command(finding: &Finding) -> Option<String> {
-    let fix = finding.fix.as_deref()?;
-    verified_patch(fix)?;
+    let fix = finding.fix.as_deref();
+    let fix = fix.filter(|it| it.outcome == FixOutcome::Verified)?;
     // A stored run can hold anything in an id's place.
     let word = |id: &Fingerprint| match id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         true => name(id),

@@ -205,10 +205,13 @@ fn sarif_offers_all_of_a_patch_or_none_of_it() {
         with("end", changed("a\n", "a")),
         with("mark", changed("\u{feff}a\n", "a\n")),
         fixed("empty", &[], json!({})),
-        fixed("absent", &[], json!({"patch": null})),
+        fixed("absent", &[], json!({"patch": null, "after": ["whole"]})),
     ]);
     assert_eq!(offered(&env), ["whole"]);
     let text = render(&env, "text");
+    assert!(text.contains("to apply: doublecheck fix whole absent --apply"));
+    let said = "no patch of its own, since the fault goes with the patch for whole";
+    assert!(render(&env, "sarif").contains(said));
     for line in [
         "new file b.js",
         "deleted file b.js",

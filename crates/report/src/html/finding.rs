@@ -39,8 +39,8 @@ pub struct PatchRoom {
 }
 
 impl FindingData {
-    /// `prefix` goes before the patch's paths. `apply` says how to apply the patch, if there is
-    /// one, and what it has between backticks is shown as code.
+    /// `prefix` goes before the patch's paths. `apply` says how to apply the fix, if it is
+    /// verified, and what it has between backticks is shown as code.
     pub fn new(
         finding: &Finding,
         prefix: &str,
@@ -82,7 +82,7 @@ impl ShownFix {
                 (FixOutcome::Declined | FixOutcome::NotReached, _) => "quiet",
             },
             explanation: fix::explanation(fix),
-            apply: apply.filter(|_| diff.is_some()),
+            apply: apply.filter(|_| fix.outcome == FixOutcome::Verified),
             diff,
             report,
         }
