@@ -12,7 +12,7 @@ use doublecheck_core::types::text::one_line;
 use doublecheck_core::types::{Environment, Exit, Run, hinted};
 use doublecheck_core::workspace::{STATE_DIR, Target};
 use doublecheck_inspect::check;
-use doublecheck_report::post::{self, PostResult};
+use doublecheck_report::post::{self, Forge, PostResult};
 use doublecheck_report::text::{self, TerminalStyle};
 use doublecheck_report::{Redacted, explain, github, gitlab, html, junit, published, sarif, short};
 
@@ -27,18 +27,12 @@ pub struct ReportArgs {
     /// Show what each inspector of this check was given, did and got back
     #[arg(long, value_name = "CHECK", conflicts_with_all = ["format", "post"])]
     explain: Option<String>,
-    /// Post the run on a pull request, as one review and one summary comment
+    /// Post the run on a pull request or merge request, as inline comments and one summary
     #[arg(long, value_enum, value_name = "SERVICE")]
-    post: Option<Service>,
-    /// The pull request to post on [default: that of the workflow's event]
-    #[arg(long, value_name = "N", requires = "post", value_parser = clap::value_parser!(u64).range(1..))]
+    post: Option<Forge>,
+    /// The pull request or merge request to post on [default: that of the CI job]
+    #[arg(long, visible_alias = "pr", value_name = "N", requires = "post", value_parser = clap::value_parser!(u64).range(1..))]
     pull_request: Option<u64>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Service {
-    /// Reads GITHUB_TOKEN or GH_TOKEN, GITHUB_REPOSITORY, GITHUB_API_URL and GITHUB_EVENT_PATH
-    Github,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -74,8 +68,14 @@ pub fn run(args: ReportArgs, env: &Environment) -> Result<Exit> {
     {
         show(&run, directory, format, env)?;
     }
-    if let Some(Service::Github) = args.post {
-        post_on_github(&Redacted::new(run), args.pull_request, args.format, env)?;
+    if let Some(forge) = args.post {
+        post_on(
+            forge,
+            &Redacted::new(run),
+            args.pull_request,
+            args.format,
+            env,
+        )?;
     }
     Ok(Exit::Success)
 }
@@ -131,7 +131,8 @@ fn explain_check(run: &Run, directory: &Path, name: &str) -> Result<()> {
     print(explain::render(run, result, &saved, stream.as_deref()).as_bytes())
 }
 
-fn post_on_github(
+fn post_on(
+    forge: Forge,
     run: &Redacted,
     number: Option<u64>,
     shown: Option<RunFormat>,
@@ -141,9 +142,9 @@ fn post_on_github(
         .path("GITHUB_EVENT_PATH")
         .or(env.path("GITHUB_STEP_SUMMARY"))
         .is_some();
-    match block_on(post::github(run, env, number, &warn))? {
+    match block_on(post::post(forge, run, env, number, &warn))? {
         PostResult::Posted(done) => say(&done),
-        PostResult::ReadOnly(answer) if in_workflow => {
+        PostResult::ReadOnly(answer) if forge == Forge::Github && in_workflow => {
             warn(&format!(
                 "the token cannot post, as on a pull request from a fork or without `pull-requests: write`; the results are in annotations and the step summary instead ({answer})"
             ));
@@ -160,7 +161,7 @@ fn post_on_github(
         PostResult::ReadOnly(answer) => {
             return Err(hinted(
                 format!("the token cannot post ({answer})"),
-                "use one that has `pull-requests: write`",
+                format!("use one that has {}", forge.permission()),
             ));
         }
     }

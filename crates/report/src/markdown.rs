@@ -1,13 +1,26 @@
-//! A run in GitHub's markdown, for a step summary or a comment.
+//! A run in a forge's markdown, for a step summary or a comment.
 
 use super::published::{self, Found};
-use super::{Redacted, coverage, text};
+use super::{Redacted, coverage, fix, text};
 pub use doublecheck_core::types::markdown_text::{block, code, fenced, inline};
 use doublecheck_core::types::text::count;
+use doublecheck_core::types::waiver::dismiss_command;
 use doublecheck_core::types::{CheckResult, Finding};
 
 /// Kept free for the line that says what was left out.
 const RESERVE: usize = 100;
+/// In a list, a long patch would take the room of other findings.
+const LISTED_PATCH: PatchRoom = PatchRoom {
+    lines: 40,
+    bytes: 4000,
+};
+
+/// How much of a patch is shown.
+#[derive(Clone, Copy)]
+pub struct PatchRoom {
+    pub lines: usize,
+    pub bytes: usize,
+}
 
 /// Markdown within a number of bytes. It is cut between entries, so no code block is left open.
 pub struct BoundedMarkdown {
@@ -69,7 +82,7 @@ impl BoundedMarkdown {
     }
 }
 
-/// The heading, the summary, and the checks that came to no whole verdict.
+/// The heading, the summary, the checks that came to no whole verdict, and the waivers.
 pub fn opening(page: &mut BoundedMarkdown, run: &Redacted) {
     page.push(format!("## doublecheck {}", code(&run.prefix)).trim_end());
     page.push(&inline(&text::summary(run)));
@@ -88,6 +101,43 @@ pub fn opening(page: &mut BoundedMarkdown, run: &Redacted) {
         published::unfinished(run).partition(|check| check.status.is_complete());
     page.section("No verdict", none.into_iter().map(check));
     page.section("Incomplete", partial.into_iter().map(check));
+    page.section(
+        "Waived",
+        run.findings().filter_map(|found| waived(run, found)),
+    );
+}
+
+fn waived(run: &Redacted, (check, finding): Found) -> Option<String> {
+    let waiver = finding.waiver.as_ref()?;
+    Some(format!(
+        "{}: {} ({}), waived by {}: {}\n\nTo make that permanent and an eval case, run this on the branch and commit what it writes:\n\n{}",
+        code(&published::repository_path(run, &finding.place())),
+        inline(&published::title(finding)),
+        code(&check.name),
+        code(&waiver.by),
+        inline(&published::line(&waiver.reason, 500)),
+        fenced(&dismiss_command(&run.prefix, &check.name, finding, waiver)),
+    ))
+}
+
+/// What came of trying to fix a finding, on one line.
+pub fn fix_outcome(finding: &Finding) -> Option<String> {
+    let outcome = fix::outcome(finding.fix.as_ref()?);
+    Some(format!("**Patch** {}", inline(&outcome)))
+}
+
+/// What came of trying to fix a finding, with a verified patch as a diff.
+pub fn fix_with_diff(prefix: &str, finding: &Finding, room: PatchRoom) -> Option<String> {
+    let outcome = fix_outcome(finding)?;
+    let Some(patch) = &finding.fix.as_ref()?.patch else {
+        return Some(outcome);
+    };
+    let diff = fix::Diff::of(patch, prefix, room.lines).to_string();
+    let diff = fenced(diff.trim_end_matches('\n')).replacen('\n', "diff\n", 1);
+    Some(match diff.len() <= room.bytes {
+        true => format!("{outcome}\n\n{diff}"),
+        false => format!("{outcome}\n\nThe patch is too long to show; `run.json` has it."),
+    })
 }
 
 /// What is worth knowing and asks for no fix.
@@ -150,7 +200,7 @@ pub fn findings(run: &Redacted, same_place: &[Found]) -> String {
 pub(super) fn at_same_place(prefix: &str, check: &str, finding: &Finding) -> String {
     let title = inline(&published::title(finding));
     let head = format!("At the same place: {} · {title}", tags(check, finding));
-    paragraphs([head], prefix, finding)
+    listed([head], prefix, finding)
 }
 
 /// `place` is markdown, and `prefix` leads to the finding's other places.
@@ -165,10 +215,18 @@ pub(super) fn finding_at(prefix: &str, place: &str, check: &str, finding: &Findi
         inline(&published::title(finding)),
         tags(check, finding)
     );
-    paragraphs([head].into_iter().chain(quote), prefix, finding)
+    listed([head].into_iter().chain(quote), prefix, finding)
 }
 
-/// A finding as a comment beside its code.
+fn listed(opening: impl IntoIterator<Item = String>, prefix: &str, finding: &Finding) -> String {
+    let text = paragraphs(opening, prefix, finding);
+    match fix_with_diff(prefix, finding, LISTED_PATCH) {
+        Some(fix) => format!("{text}\n\n{fix}"),
+        None => text,
+    }
+}
+
+/// A finding as a comment beside its code, without its patch.
 pub fn comment(run: &Redacted, (check, finding): Found) -> String {
     let head = format!(
         "#### {}\n\n{}",

@@ -73,6 +73,7 @@ impl<'a> RunAgainstPull<'a> {
         let basis = self.basis(finding);
         PostedFinding {
             id: finding.fingerprint.clone(),
+            latest: None,
             state: PostedState::Open,
             check: check.name.clone(),
             path: finding.path.clone(),
@@ -131,12 +132,12 @@ impl<'a> RunAgainstPull<'a> {
             // A fix is a change since the last run that found it, not since the first.
             Some(finding) => {
                 *record = PostedFinding {
-                    id: std::mem::take(&mut record.id),
-                    state: match finding.stands() {
-                        true => PostedState::Open,
-                        false => PostedState::Dismissed,
+                    state: match (finding.stands(), &finding.waiver) {
+                        (true, _) => PostedState::Open,
+                        (false, Some(_)) => PostedState::Waived,
+                        (false, None) => PostedState::Dismissed,
                     },
-                    ..self.record((check, finding))
+                    ..self.record((check, finding)).first_posted_as(&record.id)
                 }
             }
             None if self.sees_fixed(record, check, doubts) => record.state = PostedState::Fixed,

@@ -1,16 +1,18 @@
-//! GitHub's REST API: pages, rate limits and refusals. The token goes to one origin only.
+//! A forge's REST API: pages, rate limits and refusals. The token goes to one origin only.
 
 use std::cell::Cell;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use url::Url;
 
+use super::Forge;
 use doublecheck_core::types::text::one_line;
 use doublecheck_core::types::{Environment, hinted};
 use doublecheck_runtime::broker::{client_without_identity, retry_after, tls_advice};
@@ -19,56 +21,87 @@ const ATTEMPTS: u32 = 4;
 const DEADLINE: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
 const MAX_PAGES: usize = 300;
-/// GitHub takes 80 writes a minute: this many at once, and then one a second.
+/// GitHub takes 80 writes a minute and GitLab.com 60 notes: this many at once, and then one a second.
 const BURST: u32 = 15;
 
-/// The answers that a caller can do something about.
+/// The answers that a caller can do something about. Each holds the forge's words.
 #[derive(Debug, thiserror::Error)]
 pub enum Refused {
-    #[error("GitHub answered 403: {0}")]
+    #[error("{0}")]
     Forbidden(String),
-    #[error("GitHub answered 422: {0}")]
+    #[error("{0}")]
     Invalid(String),
 }
 
+/// How one forge's API is reached. The variables are named so that an error can name them.
+pub struct Service {
+    pub forge: Forge,
+    pub token_variables: &'static [&'static str],
+    pub url_variable: &'static str,
+    /// `None` where the token may well be for another server than the public one.
+    pub default_url: Option<&'static str>,
+    pub project_variable: &'static str,
+    pub headers: &'static [(&'static str, &'static str)],
+}
+
 /// A client for the calls that posting makes.
-pub struct GitHubApi<'a> {
+pub struct Api<'a> {
+    service: &'static Service,
     base: Url,
     client: reqwest::Client,
     authorization: HeaderValue,
     writes: Cell<u32>,
-    warn: &'a dyn Fn(&str),
+    pub warn: &'a dyn Fn(&str),
 }
 
-impl<'a> GitHubApi<'a> {
-    pub fn new(env: &Environment, warn: &'a dyn Fn(&str)) -> Result<Self> {
-        let token = env
-            .text("GITHUB_TOKEN")
-            .or(env.text("GH_TOKEN"))
+/// An answer that is a success, or says that there is no such thing.
+enum Answer {
+    Found(HeaderMap, Value),
+    NotFound(anyhow::Error),
+}
+
+impl<'a> Api<'a> {
+    pub fn new(
+        service: &'static Service,
+        env: &Environment,
+        warn: &'a dyn Fn(&str),
+    ) -> Result<Self> {
+        let Service {
+            forge,
+            url_variable,
+            ..
+        } = service;
+        let names = service.token_variables;
+        let token = names
+            .iter()
+            .find_map(|name| env.text(name))
             .ok_or_else(|| {
                 hinted(
-                    "there is no token to post with",
-                    "set GITHUB_TOKEN or GH_TOKEN to one that has `pull-requests: write`",
+                    format!("there is no token for {forge}"),
+                    format!(
+                        "set {} to one that has {}",
+                        names.join(" or "),
+                        forge.permission()
+                    ),
                 )
             })?;
         let mut authorization = HeaderValue::try_from(format!("Bearer {token}"))
-            .context("the GitHub token holds a character that no token has")?;
+            .with_context(|| format!("the {forge} token holds a character that no token has"))?;
         authorization.set_sensitive(true);
-        let base = Url::parse(
-            env.text("GITHUB_API_URL")
-                .unwrap_or("https://api.github.com"),
-        )
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| {
-            hinted(
-                "GITHUB_API_URL is not an http or https URL",
-                "write it like `https://api.github.com`",
-            )
-        })?;
+        let base = (env.text(url_variable).or(service.default_url))
+            .and_then(|url| Url::parse(url).ok())
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| {
+                let example = service.default_url.unwrap_or("https://gitlab.com/api/v4");
+                hinted(
+                    format!("{url_variable} is not an http or https URL"),
+                    format!("write it like `{example}`"),
+                )
+            })?;
         Ok(Self {
             client: client_without_identity(&base, env)
-                .context("cannot set up the connection to GitHub")?,
+                .with_context(|| format!("cannot set up the connection to {forge}"))?,
+            service,
             base,
             authorization,
             writes: Cell::new(0),
@@ -76,37 +109,23 @@ impl<'a> GitHubApi<'a> {
         })
     }
 
-    fn url(&self, path: &str) -> Url {
+    pub fn url(&self, path: &str) -> Url {
         let mut url = self.base.clone();
         url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
         url
     }
 
-    /// The login under which the token writes.
-    pub async fn login(&self) -> Result<String> {
-        match self.get::<Value>("user").await {
-            Ok(user) => {
-                let login = user["login"].as_str();
-                return Ok(login.context("GitHub names no user for the token")?.into());
-            }
-            Err(error) if error.is::<Refused>() => {}
-            Err(error) => return Err(error),
-        }
-        // An app's token, as Actions' own is, has no user. GraphQL names its bot.
-        let mut url = self.url("graphql");
-        url.set_path(&url.path().replace("/api/v3/graphql", "/api/graphql"));
-        let query = json!({"query": "{viewer{login}}"});
-        let answer = self.send(Method::POST, url, Some(&query)).await.ok();
-        let login = answer
-            .as_ref()
-            .and_then(|(_, body)| body["data"]["viewer"]["login"].as_str());
-        let name = login.unwrap_or("github-actions").trim_end_matches("[bot]");
-        Ok(format!("{name}[bot]"))
-    }
-
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         let (_, body) = self.send(Method::GET, self.url(path), None).await?;
-        read(body, path)
+        self.read(body, path)
+    }
+
+    /// `None` if there is no such thing.
+    pub async fn find(&self, method: Method, url: Url) -> Result<Option<(HeaderMap, Value)>> {
+        Ok(match self.ask(method, url, None).await? {
+            Answer::Found(headers, body) => Some((headers, body)),
+            Answer::NotFound(_) => None,
+        })
     }
 
     /// Every page of a list.
@@ -115,16 +134,17 @@ impl<'a> GitHubApi<'a> {
         url.set_query(Some("per_page=100"));
         for _ in 0..MAX_PAGES {
             let (headers, body) = self.send(Method::GET, url.clone(), None).await?;
-            items.extend(read::<Vec<T>>(body, path)?);
+            items.extend(self.read::<Vec<T>>(body, path)?);
             let Some(next) = next_page(&headers) else {
                 return Ok(items);
             };
             url = url
                 .join(next)
-                .context("GitHub's link to the next page is no URL")?;
+                .context("the link to the next page is no URL")?;
             ensure!(
                 url.origin() == self.base.origin(),
-                "the next page of `{path}` is at another origin than GITHUB_API_URL, where the token is never sent"
+                "the next page of `{path}` is at another origin than {}, where the token is never sent",
+                self.service.url_variable
             );
         }
         anyhow::bail!("`{path}` has more than {MAX_PAGES} pages")
@@ -139,27 +159,44 @@ impl<'a> GitHubApi<'a> {
             .map(drop)
     }
 
-    async fn send(
+    pub async fn send(
         &self,
         method: Method,
         url: Url,
         body: Option<&Value>,
     ) -> Result<(HeaderMap, Value)> {
+        match self.ask(method, url, body).await? {
+            Answer::Found(headers, body) => Ok((headers, body)),
+            Answer::NotFound(error) => Err(error),
+        }
+    }
+
+    async fn ask(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Answer> {
         let mut attempt = 0;
         loop {
             // A POST that went unanswered may have been carried out, and must not be doubled.
             let passing = (method != Method::POST).then(|| Duration::from_secs(1 << attempt));
             let (cause, wait) = match self.exchange(&method, &url, body).await {
-                Ok((status, headers, body)) if status.is_success() => return Ok((headers, body)),
+                Ok((status, headers, body)) if status.is_success() => {
+                    return Ok(Answer::Found(headers, body));
+                }
                 Ok((status, headers, body)) => {
                     let said = self.describe(&body);
-                    let cause = format!("GitHub answered {}: {said}", status.as_u16());
+                    let cause = format!(
+                        "{} answered {}: {said}",
+                        self.service.forge,
+                        status.as_u16()
+                    );
                     match throttle(status, &headers, &said, attempt, Timestamp::now()) {
                         Some(wait) => (cause, Some(wait)),
                         None if status.is_server_error() => (cause, passing),
                         None => {
                             let what = format!("{method} {}", url.path());
-                            return Err(refusal(status, said, cause).context(what));
+                            let error = self.refusal(status, cause).context(what);
+                            return match status {
+                                StatusCode::NOT_FOUND => Ok(Answer::NotFound(error)),
+                                _ => Err(error),
+                            };
                         }
                     }
                 }
@@ -197,12 +234,13 @@ impl<'a> GitHubApi<'a> {
             .request(method.clone(), url.clone())
             .timeout(DEADLINE)
             .header(AUTHORIZATION, &self.authorization)
-            .header("accept", "application/vnd.github+json")
-            .header("x-github-api-version", "2022-11-28")
             .header(
                 "user-agent",
                 concat!("doublecheck/", env!("CARGO_PKG_VERSION")),
             );
+        for (name, value) in self.service.headers {
+            request = request.header(*name, *value);
+        }
         if let Some(body) = body {
             request = request.json(body);
         }
@@ -213,7 +251,11 @@ impl<'a> GitHubApi<'a> {
     }
 
     fn describe(&self, body: &Value) -> String {
-        let mut said = body["message"].as_str().unwrap_or("no message").to_owned();
+        let mut said = match body.get("message").or(body.get("error")) {
+            Some(Value::String(text)) => text.clone(),
+            Some(fields) => fields.to_string(),
+            None => "no message".into(),
+        };
         if let Some(errors) = body.get("errors") {
             said += &format!(" {errors}");
         }
@@ -224,27 +266,42 @@ impl<'a> GitHubApi<'a> {
         }
         one_line(&said, 500)
     }
-}
 
-fn read<T: DeserializeOwned>(body: Value, path: &str) -> Result<T> {
-    serde_json::from_value(body)
-        .with_context(|| format!("the answer for `{path}` is not what GitHub's API gives"))
-}
-
-fn refusal(status: StatusCode, said: String, cause: String) -> anyhow::Error {
-    match status.as_u16() {
-        403 => Refused::Forbidden(said).into(),
-        422 => Refused::Invalid(said).into(),
-        401 => hinted(cause, "set GITHUB_TOKEN or GH_TOKEN to a valid token"),
-        300..=399 => hinted(
-            cause,
-            "a redirect is never followed; set GITHUB_API_URL and GITHUB_REPOSITORY to their final values",
-        ),
-        _ => hinted(
-            cause,
-            "check GITHUB_REPOSITORY, the pull request's number, and that the token can see them",
-        ),
+    fn read<T: DeserializeOwned>(&self, body: Value, path: &str) -> Result<T> {
+        let forge = self.service.forge;
+        serde_json::from_value(body)
+            .with_context(|| format!("the answer for `{path}` is not what {forge}'s API gives"))
     }
+
+    fn refusal(&self, status: StatusCode, cause: String) -> anyhow::Error {
+        let Service {
+            token_variables,
+            url_variable,
+            project_variable,
+            ..
+        } = self.service;
+        let hint = match status.as_u16() {
+            403 => return Refused::Forbidden(cause).into(),
+            400 | 422 => return Refused::Invalid(cause).into(),
+            401 => format!(
+                "set {} to a valid access token",
+                token_variables.join(" or ")
+            ),
+            300..=399 => format!(
+                "a redirect is never followed; set {url_variable} and {project_variable} to their final values"
+            ),
+            _ => format!(
+                "check {project_variable}, the request's number, and that the token can see them"
+            ),
+        };
+        hinted(cause, hint)
+    }
+}
+
+/// Text as one part of a URL's path.
+pub fn segment(text: &str) -> String {
+    const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(text, KEPT).to_string()
 }
 
 /// How long to wait, if the answer is a rate limit.

@@ -3,30 +3,43 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::Deserialize;
-use serde_json::{Value, json};
-
 use doublecheck_core::types::Finding;
 use doublecheck_core::types::life::short_id;
 use doublecheck_core::types::text::squeeze;
 
-/// GitHub lists no more.
-const MAX_FILES: usize = 3000;
-
-/// One changed file, as GitHub lists it.
-#[derive(Deserialize)]
+/// One changed file, as a forge lists it.
 pub struct PullFile {
-    filename: String,
-    previous_filename: Option<String>,
-    status: Option<String>,
-    /// Its blob id at the head.
-    sha: Option<String>,
-    /// A binary or very large file has none.
-    patch: Option<String>,
+    pub path: String,
+    pub former_path: Option<String>,
+    /// Its blob id at the head, which is empty if the file is removed.
+    pub id: Option<String>,
+    /// That of a binary or very large file is empty.
+    pub hunks: String,
 }
 
 /// The lines of a pull request that can take a comment.
-pub struct PullDiff(BTreeMap<String, Patch>);
+pub struct PullDiff {
+    files: BTreeMap<String, Patch>,
+    /// Whether the forge listed every changed file.
+    is_whole: bool,
+}
+
+/// Lines of one hunk.
+#[derive(Clone)]
+pub struct Place {
+    /// From the top of the repository.
+    pub path: String,
+    pub side: Side,
+    pub first: u32,
+    pub last: u32,
+}
+
+/// Which version of a file lines are numbered in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Old,
+    New,
+}
 
 #[derive(Default)]
 struct Patch {
@@ -39,8 +52,15 @@ struct Patch {
     right: HashMap<u32, Row>,
 }
 
-struct Row {
+/// One line of a diff.
+pub struct Row {
     hunk: usize,
+    /// Its number in each file. In a file that lacks it, that is the next line's.
+    pub old: u32,
+    pub new: u32,
+    pub is_unchanged: bool,
+    /// Without its line feed, but with any carriage return.
+    pub text: String,
     code: String,
 }
 
@@ -55,9 +75,16 @@ pub fn code(line: &str) -> String {
 }
 
 impl Patch {
+    fn side(&self, side: Side) -> &HashMap<u32, Row> {
+        match side {
+            Side::Old => &self.left,
+            Side::New => &self.right,
+        }
+    }
+
     fn parse(text: &str) -> Self {
         let (mut patch, mut next, mut hunk) = (Self::default(), None::<(u32, u32)>, 0);
-        for line in text.lines() {
+        for line in text.split('\n') {
             if let Some(header) = line.strip_prefix("@@ ") {
                 let start = |range: &str| range.get(1..)?.split(',').next()?.parse().ok();
                 let mut starts = header.split(' ').map(start);
@@ -71,6 +98,10 @@ impl Patch {
             };
             let row = Row {
                 hunk,
+                old: *old,
+                new: *new,
+                is_unchanged: sign == " ",
+                text: text.into(),
                 code: code(text),
             };
             match sign {
@@ -86,43 +117,63 @@ impl Patch {
 }
 
 impl PullDiff {
-    pub fn new(files: Vec<PullFile>) -> Self {
+    pub fn new(files: Vec<PullFile>, is_whole: bool) -> Self {
         let entry = |file: PullFile| {
             let patch = Patch {
-                former_path: file.previous_filename,
-                id: match file.status.as_deref() {
-                    Some("removed") => Some(String::new()),
-                    _ => file.sha,
-                },
-                ..Patch::parse(&file.patch.unwrap_or_default())
+                former_path: file.former_path,
+                id: file.id,
+                ..Patch::parse(&file.hunks)
             };
-            (file.filename, patch)
+            (file.path, patch)
         };
-        Self(files.into_iter().map(entry).collect())
+        let files = files.into_iter().map(entry).collect();
+        Self { files, is_whole }
+    }
+
+    /// A changed file's path before the change.
+    pub fn former_path<'a>(&'a self, path: &'a str) -> &'a str {
+        let former = self
+            .files
+            .get(path)
+            .and_then(|it| it.former_path.as_deref());
+        former.unwrap_or(path)
+    }
+
+    /// Whether a changed file has this content at the head.
+    pub fn has_content(&self, path: &str, id: &str) -> bool {
+        self.files.get(path).and_then(|it| it.id.as_deref()) == Some(id)
+    }
+
+    /// `None` unless one hunk shows every line.
+    pub fn rows(&self, place: &Place) -> Option<Vec<&Row>> {
+        let rows = self.files.get(&place.path)?.side(place.side);
+        let hunk = rows.get(&place.first)?.hunk;
+        let row = |line| rows.get(&line).filter(|row| row.hunk == hunk);
+        (place.first..=place.last).map(row).collect()
     }
 
     pub fn files_below(&self, prefix: &str) -> usize {
-        self.0
+        self.files
             .keys()
             .filter(|path| path.starts_with(prefix))
             .count()
     }
 
     pub fn touches(&self, path: &str) -> bool {
-        self.0.contains_key(path)
+        self.files.contains_key(path)
     }
 
     /// What the pull request makes of a path, if it changes it: the start of a file's blob id,
     /// nothing for a file that it removes, or a hash of its changes below a folder.
     pub fn id_of(&self, path: &str) -> Option<String> {
-        if let Some(patch) = self.0.get(path) {
+        if let Some(patch) = self.files.get(path) {
             return Some(short_id(patch.id.as_ref()?).into());
         }
         let folder = match path {
             "." => String::new(),
             _ => format!("{path}/"),
         };
-        let below = self.0.range(folder.clone()..);
+        let below = self.files.range(folder.clone()..);
         let mut hasher = blake3::Hasher::new();
         for (path, patch) in below.take_while(|(path, _)| path.starts_with(&folder)) {
             hasher.update(format!("{path}\0{}\0", patch.id.as_ref()?).as_bytes());
@@ -135,48 +186,47 @@ impl PullDiff {
         let renamed = |(_, patch): &(_, &Patch)| patch.former_path.as_deref() == Some(path);
         match self.touches(path) {
             true => path,
-            false => self.0.iter().find(renamed).map_or(path, |(path, _)| path),
+            false => self
+                .files
+                .iter()
+                .find(renamed)
+                .map_or(path, |(path, _)| path),
         }
     }
 
     /// Whether it is certain that the pull request leaves this file alone.
     pub fn leaves_alone(&self, path: &str) -> bool {
-        self.0.len() < MAX_FILES && !self.touches(self.follow(path))
+        self.is_whole && !self.touches(self.follow(path))
     }
 
     /// The [`code`] of each line deleted from a file.
     pub fn deleted(&self, path: &str) -> impl Iterator<Item = &str> {
         let rows = self
-            .0
+            .files
             .get(path)
             .into_iter()
             .flat_map(|patch| patch.left.values());
         rows.map(|row| &*row.code)
     }
 
-    /// The fields that put a review comment at the finding, if it is in the diff.
-    pub fn place(&self, path: &str, finding: &Finding) -> Option<Value> {
-        let patch = self.0.get(path)?;
-        let (side, rows, start, end) = match finding.deleted_line {
+    /// Where a comment on the finding goes, if it is in the diff.
+    pub fn place(&self, path: &str, finding: &Finding) -> Option<Place> {
+        let patch = self.files.get(path)?;
+        let (side, start, end) = match finding.deleted_line {
             Some(line) => {
                 let quoted = finding
                     .quote
                     .as_deref()
                     .map_or(1, |quote| quote.lines().count());
                 (
-                    "LEFT",
-                    &patch.left,
+                    Side::Old,
                     line,
                     line.saturating_add(quoted.max(1) as u32 - 1),
                 )
             }
-            None => (
-                "RIGHT",
-                &patch.right,
-                finding.line?,
-                finding.end_line.or(finding.line)?,
-            ),
+            None => (Side::New, finding.line?, finding.end_line.or(finding.line)?),
         };
+        let rows = patch.side(side);
         let excerpt: HashMap<u32, String> = finding
             .excerpt
             .iter()
@@ -211,11 +261,12 @@ impl PullDiff {
             span(only?)
         };
         let (first, last) = span(0).or_else(moved)?;
-        let mut place = json!({"path": path, "side": side, "line": last});
-        if first < last {
-            (place["start_line"], place["start_side"]) = (first.into(), side.into());
-        }
-        Some(place)
+        Some(Place {
+            path: path.into(),
+            side,
+            first,
+            last,
+        })
     }
 }
 

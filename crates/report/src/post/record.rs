@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
+use super::forge::{Comment, Conversation};
 use crate::markdown::{code, inline};
 use crate::published;
 use doublecheck_core::types::life::{FindingTrace, short_id};
@@ -19,6 +20,9 @@ pub struct Marker {
     pub target: String,
     #[serde(flatten)]
     pub holds: Holds,
+    /// The commit for which the comment's patch was verified.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patched: Option<String>,
 }
 
 /// What one of our comments stands for.
@@ -34,6 +38,23 @@ pub enum Holds {
 }
 
 impl Marker {
+    pub fn new(target: &str, holds: Holds) -> Self {
+        Self {
+            target: target.into(),
+            holds,
+            patched: None,
+        }
+    }
+
+    /// The findings that it remembers.
+    pub fn records(&self) -> &[PostedFinding] {
+        match &self.holds {
+            Holds::Finding(record) => std::slice::from_ref(record),
+            Holds::Summary(records) => records,
+            Holds::Refused(_) => &[],
+        }
+    }
+
     pub fn above(&self, text: &str) -> String {
         let json = serde_json::to_vec(self).expect("a marker has only string keys");
         format!("{OPENING}{}{CLOSING}\n{text}", STANDARD.encode(json))
@@ -47,6 +68,30 @@ impl Marker {
     }
 }
 
+/// One of our own comments or reviews.
+pub struct Ours<'a> {
+    pub comment: &'a Comment,
+    pub marker: Marker,
+    pub text: &'a str,
+}
+
+impl<'a> Ours<'a> {
+    /// Those of every target. Anyone can copy a marker, so it counts only under our own name.
+    pub fn all_in(conversation: &'a Conversation) -> Vec<Self> {
+        let own = |comment: &'a Comment| {
+            let user = comment.user.as_ref();
+            user.filter(|user| user.name == conversation.login && comment.reply_to.is_none())?;
+            let (marker, text) = Marker::split(&comment.body)?;
+            Some(Self {
+                comment,
+                marker,
+                text,
+            })
+        };
+        conversation.comments.iter().filter_map(own).collect()
+    }
+}
+
 /// What a comment says of its finding.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -55,6 +100,7 @@ pub enum PostedState {
     Fixed,
     /// Suppressed or refuted since.
     Dismissed,
+    Waived,
 }
 
 impl PostedState {
@@ -64,6 +110,7 @@ impl PostedState {
             Self::Open => "",
             Self::Fixed => "**Fixed:** a later run no longer finds this.",
             Self::Dismissed => "**Dismissed:** this was suppressed or refuted.",
+            Self::Waived => "**Waived:** the summary says by whom, and why.",
         }
     }
 }
@@ -73,6 +120,9 @@ impl PostedState {
 pub struct PostedFinding {
     /// The fingerprint under which it was first posted.
     pub id: Fingerprint,
+    /// The fingerprint that it had when it was last found, if that is another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest: Option<Fingerprint>,
     pub state: PostedState,
     pub check: CheckId,
     pub path: RelativePath,
@@ -113,6 +163,15 @@ impl PostedFinding {
         }
     }
 
+    /// As the record of a finding that was first posted under `id`.
+    pub fn first_posted_as(self, id: &Fingerprint) -> Self {
+        Self {
+            latest: Some(self.id).filter(|latest| latest != id),
+            id: id.clone(),
+            ..self
+        }
+    }
+
     /// Notes that it was found in the code that this run inspected, if it says nothing of that itself.
     pub fn date(&mut self, run: &Run) {
         if self.trace.is_none() {
@@ -138,8 +197,8 @@ mod tests {
 
         #[test]
         fn a_marker_reads_back_whatever_it_holds(target in "(-->|<!--|\n|.){0,8}") {
-            let forged = Marker { target: "other".into(), holds: Holds::Summary(Vec::new()) }.above("");
-            let marker = Marker { holds: Holds::Refused(vec![target.as_str().into()]), target };
+            let forged = Marker::new("other", Holds::Summary(Vec::new())).above("");
+            let marker = Marker::new(&target, Holds::Refused(vec![target.as_str().into()]));
             let body = marker.above(&forged);
             prop_assert_eq!(body.lines().next().unwrap().matches("--").count(), 2);
             prop_assert_eq!(Marker::split(&body), Some((marker, &*forged)));

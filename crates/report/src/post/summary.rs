@@ -5,8 +5,10 @@ use std::collections::{HashMap, HashSet};
 use super::MAX_BODY_BYTES;
 use super::against_pull::{RunAgainstPull, Tracked};
 use super::record::{Holds, Marker, PostedState};
-use crate::markdown::{self, BoundedMarkdown};
+use super::waiver_requests::WaiverRequests;
+use crate::markdown::{self, BoundedMarkdown, code};
 use crate::{Redacted, published, same_place};
+use doublecheck_core::types::life::short_id;
 
 /// The part of the body that remembers findings, before it is encoded.
 const MAX_RECORD_BYTES: usize = 24_000;
@@ -18,6 +20,7 @@ pub fn body(
     commit: &str,
     inline: &[Tracked],
     earlier: &[Tracked],
+    requests: &WaiverRequests,
 ) -> String {
     let commented: HashSet<_> = inline.iter().filter_map(Tracked::as_new).collect();
     let (beside, apart): (Vec<_>, Vec<_>) = published::new_findings(run)
@@ -26,37 +29,36 @@ pub fn body(
     let first_ids: HashMap<_, _> = (earlier.iter())
         .filter_map(|it| Some((it.as_new()?, &it.record.id)))
         .collect();
-    let present = apart.iter().map(|&(check, finding)| {
-        let mut record = against_pull.record((check, finding));
-        if let Some(id) = first_ids.get(&*finding.fingerprint) {
-            record.id.clone_from(id);
-        }
-        let repeat = Some(finding);
-        Tracked { record, repeat }
+    let record = |found: published::Found| {
+        let id = &found.1.fingerprint;
+        let id = first_ids.get(&**id).copied().unwrap_or(id);
+        against_pull.record(found).first_posted_as(id)
+    };
+    let present = apart.iter().map(|&found| Tracked {
+        record: record(found),
+        repeat: Some(found.1),
     });
     let (open, closed): (Vec<_>, Vec<_>) = (earlier.iter())
         .filter(|it| it.as_new().is_none())
         .cloned()
         .partition(|it| it.record.state == PostedState::Open);
-    // An open one that this run did not find is written down nowhere else, so those come first.
+    // A waiver lapses with its record, and an open one that this run did not find is written down
+    // nowhere else, so those come first.
+    let (waived, others): (Vec<_>, Vec<_>) =
+        (open.into_iter().chain(present).chain(closed)).partition(|it| requests.waives(&it.record));
     let mut bytes = 0;
-    let kept: Vec<_> = open
-        .into_iter()
-        .chain(present)
-        .chain(closed)
+    let kept: Vec<_> = (waived.into_iter().chain(others))
         .take_while(|it| {
             bytes += serde_json::to_vec(&it.record).map_or(0, |json| json.len());
             bytes <= MAX_RECORD_BYTES
         })
         .collect();
-    let marker = Marker {
-        target: run.prefix.clone(),
-        holds: Holds::Summary(kept.iter().map(|it| it.record.clone()).collect()),
-    };
+    let records = kept.iter().map(|it| it.record.clone()).collect();
+    let marker = Marker::new(&run.prefix, Holds::Summary(records));
 
     let mut page = BoundedMarkdown::new(MAX_BODY_BYTES.saturating_sub(marker.above("").len()));
     markdown::opening(&mut page, run);
-    page.push(&format!("For commit {}.", markdown::code(commit)));
+    page.push(&format!("For commit {}.", code(commit)));
     let past = |state| {
         let records = inline.iter().chain(&kept);
         let records = records.filter(move |it| it.record.state == state && it.as_new().is_none());
@@ -69,9 +71,37 @@ pub fn body(
             .map(|found| against_pull.record(found).item(run)),
     );
     page.section("Still open from earlier runs", past(PostedState::Open));
+    let with_ids = |place: &Vec<published::Found>| {
+        let commands = place.iter().map(|&found| {
+            let command = format!(
+                "/doublecheck dismiss {} REASON",
+                short_id(&record(found).id)
+            );
+            match place.len() {
+                1 => code(&command),
+                _ => format!("{} ({})", code(&command), code(&found.0.name)),
+            }
+        });
+        let commands = commands.collect::<Vec<_>>().join(" or ");
+        let findings = markdown::findings(run, place);
+        format!("{findings}\n\nTo waive it, someone with write access comments {commands}.")
+    };
     page.section(
         "Findings without an inline comment",
-        (same_place::group(&apart).iter()).map(|place| markdown::findings(run, place)),
+        same_place::group(&apart).iter().map(with_ids),
+    );
+    let tracked: Vec<_> = inline.iter().chain(&kept).collect();
+    page.section(
+        "Waivers that were not honoured",
+        requests.not_honoured(run, &tracked),
+    );
+    // Those that this run has are listed above, with who waived them.
+    let unseen = tracked
+        .iter()
+        .filter(|it| it.record.state == PostedState::Waived && it.repeat.is_none());
+    page.section(
+        "Waived in earlier runs",
+        unseen.map(|it| it.record.item(run)),
     );
     page.section("Fixed", past(PostedState::Fixed));
     page.section("Dismissed", past(PostedState::Dismissed));
