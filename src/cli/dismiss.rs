@@ -6,10 +6,11 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{print_line, warn};
+use doublecheck_core::types::text::printable;
 use doublecheck_core::types::{Environment, Exit};
 use doublecheck_core::workspace::Target;
 use doublecheck_inspect::check;
-use doublecheck_inspect::eval;
+use doublecheck_inspect::eval::{self, FindingSource};
 
 #[derive(Args)]
 pub struct DismissArgs {
@@ -24,23 +25,31 @@ pub struct DismissArgs {
     /// The run that has it [default: any in TARGET/.doublecheck]
     #[arg(long, value_name = "RUN_DIR")]
     run: Option<PathBuf>,
+    /// The finding itself, as a pull request's summary gives it, in place of a run
+    #[arg(long, value_name = "TEXT", conflicts_with = "run")]
+    posted: Option<String>,
+    /// With --posted, where its check is if not in TARGET/.agents/checks; repeatable
+    #[arg(long, value_name = "DIR", requires = "posted")]
+    checks_dir: Vec<PathBuf>,
 }
 
 pub fn run(args: DismissArgs, env: &Environment) -> Result<Exit> {
     let target = Target::open(&check::find_project(args.target.as_deref(), &[], env)?, env)?;
-    let dismissed = eval::dismiss(
-        &target,
-        args.run.as_deref(),
-        &args.fingerprint,
-        &args.reason,
-    )?;
-    print_line(&format!(
+    let source = match &args.posted {
+        Some(encoded) => FindingSource::Posted {
+            encoded,
+            checks_dirs: &args.checks_dir,
+        },
+        None => FindingSource::Run(args.run.as_deref()),
+    };
+    let dismissed = eval::dismiss(&target, source, &args.fingerprint, &args.reason)?;
+    print_line(&printable(&format!(
         "dismissed in {}: {}: {}: {}",
         check::DISMISSED_FILE,
         dismissed.check,
         dismissed.finding.place(),
         dismissed.finding.title
-    ))?;
+    )))?;
     match dismissed.case {
         Ok(path) => print_line(&format!(
             "saved as a case that must not be flagged: {}",

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::anchor::{Anchor, Outline, Position};
-use super::{Cause, CheckResult, Finding, Severity};
+use super::{Cause, CheckResult, Finding, Fingerprint, OtherPlace, RelativePath, Severity};
 
 /// A model that is asked twice about one fault often quotes a neighbouring line.
 const DRIFT_LINES: u32 = 3;
@@ -122,6 +122,9 @@ pub struct FindingTrace {
     anchor: Option<Anchor>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub basis: Option<Basis>,
+    /// A waiver covers these places, and no other that a later inspector adds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    also_at: Vec<(RelativePath, Option<u32>, Fingerprint, Option<Anchor>)>,
 }
 
 impl FindingTrace {
@@ -133,6 +136,9 @@ impl FindingTrace {
             severity: finding.severity,
             anchor: finding.anchor.clone(),
             basis,
+            also_at: (finding.also_at.iter().cloned())
+                .map(|it| (it.path, it.line, it.fingerprint, it.anchor))
+                .collect(),
         }
     }
 
@@ -144,6 +150,14 @@ impl FindingTrace {
             severity: self.severity,
             anchor: self.anchor.clone(),
             basis: self.basis.clone(),
+            also_at: (self.also_at.iter().cloned())
+                .map(|(path, line, fingerprint, anchor)| OtherPlace {
+                    path,
+                    line,
+                    fingerprint,
+                    anchor,
+                })
+                .collect(),
             ..Finding::new(fingerprint, path, title)
         }
     }

@@ -6,10 +6,24 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::case::{self, CaseFile, CasePlace, MAX_CASE_BYTES};
 use crate::check::{self, CheckSource, Dismissals, Patterns, RunRequest, TURN_RUNS};
+use doublecheck_core::types::anchor::{Outline, Position};
+use doublecheck_core::types::waiver::PortableFinding;
 use doublecheck_core::types::{CheckId, Finding, Run, hinted};
 use doublecheck_core::workspace::{Revision, STATE_DIR, Target, Tree, files};
 
 const SHORTEST_PREFIX: usize = 6;
+const FINGERPRINT_DIGITS: usize = 20;
+
+/// Where the finding to dismiss comes from.
+pub enum FindingSource<'a> {
+    /// This run, or any in the target. The start of a fingerprint is enough.
+    Run(Option<&'a Path>),
+    /// A pull request's summary, whose run is not here.
+    Posted {
+        encoded: &'a str,
+        checks_dirs: &'a [PathBuf],
+    },
+}
 
 /// A finding that was just dismissed, and the case made of it.
 pub struct Dismissed {
@@ -19,18 +33,84 @@ pub struct Dismissed {
     pub case: Result<PathBuf>,
 }
 
-/// Without a `run`, those in the target are searched. The start of a fingerprint is enough.
 pub fn dismiss(
     target: &Target,
-    run: Option<&Path>,
+    source: FindingSource,
     fingerprint: &str,
     reason: &str,
 ) -> Result<Dismissed> {
-    let (fingerprint, reason) = (fingerprint.trim(), reason.trim());
+    let (fingerprint, reason) = (fingerprint.trim().to_ascii_lowercase(), reason.trim());
     ensure!(
         !reason.is_empty(),
         "`--reason` is empty; say why the finding is wrong"
     );
+    let (check, finding, checks_dirs) = match source {
+        FindingSource::Run(run) => {
+            let (run, check, finding) = find(target, run, &fingerprint)?;
+            (check, finding, RunRequest::checks_dirs_of(&run))
+        }
+        FindingSource::Posted {
+            encoded,
+            checks_dirs,
+        } => {
+            let (check, finding) = unpack(target, encoded, &fingerprint)?;
+            (check, finding, checks_dirs.to_vec())
+        }
+    };
+    Dismissals::add(target, &check, &finding, reason)?;
+    let case = save_case(target, &checks_dirs, &check, &finding, reason);
+    Ok(Dismissed {
+        check,
+        finding,
+        case,
+    })
+}
+
+/// The posted finding, at the line that it has in this checkout and with that as its quote.
+fn unpack(target: &Target, encoded: &str, fingerprint: &str) -> Result<(CheckId, Finding)> {
+    const COPY: &str = "copy the whole command from the pull request's summary";
+    let posted = PortableFinding::decode(encoded)
+        .map_err(|error| hinted(format!("cannot use `--posted`: {error}"), COPY))?;
+    ensure!(
+        fingerprint.len() == FINGERPRINT_DIGITS
+            && fingerprint.bytes().all(|it| it.is_ascii_hexdigit()),
+        hinted("`--posted` needs the finding's whole id", COPY)
+    );
+    let mut finding = posted.finding(fingerprint);
+    let place = finding.anchor.as_ref().zip(finding.line);
+    let Some((anchor, was)) = place.filter(|_| finding.deleted_line.is_none()) else {
+        return Ok((posted.check, finding));
+    };
+    let is_absent = || {
+        hinted(
+            format!(
+                "this checkout lacks the line that was flagged at `{}`",
+                finding.place()
+            ),
+            "check out the pull request's branch, and take the command from its latest summary",
+        )
+    };
+    // Anyone can write such a command, and the line is about to be committed.
+    let is_project_file = Tree::read(target, |_, _| false)?
+        .get(&finding.path)
+        .is_some()
+        && !target.root.join(&finding.path).is_symlink();
+    ensure!(is_project_file, is_absent());
+    let text = target.read_text(&finding.path)?.ok_or_else(is_absent)?;
+    let outline = Outline::of(&text);
+    let Position::Intact { line, .. } = outline.follow(anchor, was) else {
+        return Err(is_absent());
+    };
+    let more = finding.end_line.unwrap_or(was).saturating_sub(was);
+    let quoted = text.lines().skip(line as usize - 1).take(more as usize + 1);
+    finding.quote = Some(Vec::from_iter(quoted).join("\n").trim().into());
+    if line != was {
+        (finding.line, finding.anchor, finding.basis) = (Some(line), outline.anchor(line), None);
+    }
+    Ok((posted.check, finding))
+}
+
+fn find(target: &Target, run: Option<&Path>, prefix: &str) -> Result<(Run, CheckId, Finding)> {
     let runs = match run {
         // The search passes over a run that cannot be read, which for a named one is an error.
         Some(run) => check::read_run(run).map(|_| vec![run.into()])?,
@@ -39,20 +119,9 @@ pub fn dismiss(
             .concat(),
     };
     ensure!(
-        fingerprint.len() >= SHORTEST_PREFIX,
+        prefix.len() >= SHORTEST_PREFIX,
         "give at least {SHORTEST_PREFIX} characters of the finding's id"
     );
-    let (run, check, finding) = find(&runs, &fingerprint.to_ascii_lowercase())?;
-    Dismissals::add(target, &check, &finding, reason)?;
-    let case = save_case(target, &run, &check, &finding, reason);
-    Ok(Dismissed {
-        check,
-        finding,
-        case,
-    })
-}
-
-fn find(runs: &[PathBuf], prefix: &str) -> Result<(Run, CheckId, Finding)> {
     for run in runs.iter().filter_map(|run| check::read_run(run).ok()) {
         let found = run
             .findings()
@@ -76,7 +145,7 @@ fn find(runs: &[PathBuf], prefix: &str) -> Result<(Run, CheckId, Finding)> {
 
 fn save_case(
     target: &Target,
-    run: &Run,
+    checks_dirs: &[PathBuf],
     check: &str,
     finding: &Finding,
     reason: &str,
@@ -86,7 +155,7 @@ fn save_case(
         target,
         revision: Revision::Working,
         tree: &tree,
-        directories: &RunRequest::checks_dirs_of(run),
+        directories: checks_dirs,
         // A case holds the project's code, which must not land in a folder that all projects share.
         user: None,
     };

@@ -56,6 +56,7 @@ struct ConfigFile {
     #[serde(deserialize_with = "percent")]
     min_coverage: Option<f64>,
     verify: Option<bool>,
+    author_may_waive: Option<bool>,
     max_shards: Option<NonZeroU32>,
     #[serde(deserialize_with = "globs")]
     exclude: Vec<String>,
@@ -97,6 +98,7 @@ impl ConfigFile {
             fail_on,
             min_coverage,
             verify,
+            author_may_waive,
             max_shards,
             exclude,
             budget_usd,
@@ -145,6 +147,7 @@ impl ConfigFile {
             fail_on,
             min_coverage,
             verify,
+            bars_author: author_may_waive == Some(false),
             max_shards,
             all: false,
             exclude,

@@ -52,6 +52,8 @@ pub struct Settings {
     pub min_coverage: Option<f64>,
     /// A second agent tries to refute each finding.
     pub verify: bool,
+    /// A pull request's author cannot waive its findings.
+    pub bars_author: bool,
     pub max_shards: NonZeroU32,
     /// One run takes on all pending files, past `max_shards`: the user gave `--all` or a budget.
     pub all: bool,
@@ -104,6 +106,7 @@ impl Settings {
             fail_on,
             min_coverage,
             verify,
+            bars_author,
             max_shards,
             all,
             exclude,
@@ -131,6 +134,7 @@ impl Settings {
             context_window,
             fail_on,
             min_coverage,
+            bars_author,
             exclude,
             budget_usd,
             budget_tokens,

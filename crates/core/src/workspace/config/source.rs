@@ -32,6 +32,8 @@ pub struct SettingsSource {
     pub fail_on: Option<Severity>,
     pub min_coverage: Option<f64>,
     pub verify: Option<bool>,
+    /// No source can take back what another says.
+    pub bars_author: bool,
     pub max_shards: Option<NonZeroU32>,
     /// Only a flag sets it.
     pub all: bool,
@@ -62,6 +64,7 @@ impl SettingsSource {
             fail_on,
             min_coverage,
             verify,
+            bars_author,
             max_shards,
             all,
             exclude,
@@ -88,6 +91,7 @@ impl SettingsSource {
             fail_on: fail_on.or(lower.fail_on),
             min_coverage: min_coverage.or(lower.min_coverage),
             verify: verify.or(lower.verify),
+            bars_author: bars_author || lower.bars_author,
             max_shards: max_shards.or(lower.max_shards),
             all: all || lower.all,
             exclude: [exclude, lower.exclude].concat(),

@@ -28,6 +28,7 @@ impl SettingsSource {
             fail_on,
             min_coverage,
             verify,
+            bars_author,
             max_shards,
             all: _,
             exclude,
@@ -84,6 +85,7 @@ impl SettingsSource {
             fail_on,
             min_coverage,
             verify,
+            bars_author,
             exclude,
         };
         (kept, dropped.0)

@@ -42,7 +42,10 @@ impl<'a> Baseline<'a> {
         let Some(result) = run.checks.iter().find(|it| it.name == check) else {
             return Vec::new();
         };
-        let stands = |it: &&Finding| it.is_founded() && it.state != FindingState::Refuted;
+        // A waiver is for one pull request, and can be taken back.
+        let stands = |it: &&Finding| {
+            it.is_founded() && it.state != FindingState::Refuted && it.waiver.is_none()
+        };
         let texts = result.standard.as_ref().zip(standard);
         let is_edited =
             texts.is_some_and(|(was, is)| !is.starts_with(was) || was.len() < 8000 && was != is);

@@ -1,9 +1,11 @@
-//! Sets a result against its baseline and the dismissals: which findings are known, which suppressed,
-//! and which earlier ones are fixed. It gathers the facts, and [`doublecheck_core::types::life`] decides.
+//! Sets a result against its baseline, the dismissals and the waivers: which findings are known, which
+//! suppressed, and which earlier ones are fixed. It gathers the facts, and
+//! [`doublecheck_core::types::life`] decides.
 
 mod baseline;
 mod baseline_file;
 mod places;
+mod waivers;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -14,6 +16,7 @@ pub use self::baseline_file::{
     BASELINE_ATTRIBUTES_FILE, BASELINE_FILE, BaselineEntry, BaselineFile,
 };
 pub use self::places::Places;
+pub use self::waivers::waive;
 use super::judge::fingerprint;
 use super::plan::{Plan, PlannedCheck};
 use super::scope_filter::{FileState, ScopeFilter};
@@ -41,7 +44,12 @@ pub fn apply(plan: &Plan, planned: &PlannedCheck, shown: &Shown, result: &mut Ch
     earlier.extend_from_slice(&planned.accepted);
     if result.findings.iter().any(|it| !it.also_at.is_empty()) {
         let dismissed = (plan.dismissals).findings(&planned.file, &places, &[], |_| false);
-        split_off_new_places(&places, [&earlier, &dismissed], &mut result.findings);
+        split_off_new_places(
+            &places,
+            [&earlier, &dismissed],
+            &mut result.findings,
+            |_| true,
+        );
     }
     let known = places.adopt(&earlier, &mut result.findings);
     let repeated: HashSet<_> = known.iter().flatten().collect();
@@ -75,7 +83,6 @@ pub fn apply(plan: &Plan, planned: &PlannedCheck, shown: &Shown, result: &mut Ch
         at < count && known[at].is_none()
     });
     for (at, finding) in all.iter_mut().enumerate() {
-        finding.claimed_id = None;
         // An open finding's line may have moved since, but it has kept its fingerprint.
         let by_name = || {
             dismissed
@@ -93,6 +100,10 @@ pub fn apply(plan: &Plan, planned: &PlannedCheck, shown: &Shown, result: &mut Ch
     }
     result.open = all.split_off(count);
     result.findings = all;
+    waive(plan, result);
+    for finding in result.findings.iter_mut().chain(&mut result.open) {
+        finding.claimed_id = None;
+    }
 }
 
 /// The findings, and after them one for each of their other places.
@@ -101,17 +112,24 @@ fn with_other_places(findings: &[Finding]) -> Vec<Finding> {
     findings.iter().cloned().chain(others).collect()
 }
 
-/// Where a known or dismissed finding names a place that is neither, that becomes a finding of its own.
-fn split_off_new_places(places: &Places, earlier: [&[Finding]; 2], findings: &mut Vec<Finding>) {
+/// Where a finding that repeats an earlier one names a place that does not, that becomes a finding of
+/// its own.
+fn split_off_new_places(
+    places: &Places,
+    earlier: [&[Finding]; 2],
+    findings: &mut Vec<Finding>,
+    may_split: impl Fn(&Finding) -> bool,
+) {
     let mut all = with_other_places(findings);
     let [known, dismissed] = earlier.map(|earlier| places.pair(earlier, &all));
     let is_new = |at: usize| known[at].is_none() && dismissed[at].is_none();
     let mut others = (findings.len()..).zip(all.split_off(findings.len()));
     let mut split_off = Vec::new();
     for (at, finding) in findings.iter_mut().enumerate() {
+        let stays_whole = is_new(at) || !may_split(finding);
         finding.also_at.retain(|_| {
             let (other_at, mut other) = others.next().expect("each place has an entry");
-            let stays = is_new(at) || !is_new(other_at);
+            let stays = stays_whole || !is_new(other_at);
             if !stays {
                 other.basis = finding.basis.clone().map(|basis| Basis {
                     file: places.subject.id_of(&other.path),
