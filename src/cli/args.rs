@@ -148,6 +148,8 @@ pub struct CheckArgs {
     #[arg(long)]
     pub fix: bool,
     #[command(flatten)]
+    pub waivers: super::waivers::WaiverArgs,
+    #[command(flatten)]
     pub inspection: InspectionArgs,
 }
 
@@ -372,6 +374,7 @@ impl AgentArgs {
             max_shards,
             all,
             // Only a config file sets these.
+            bars_author: false,
             hide: Vec::new(),
             unhide: Vec::new(),
             exclude: Vec::new(),

@@ -21,8 +21,9 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
             "use `--dry-run` with `--format text` or `--format json`",
         ));
     }
-    let (wants_fixes, resources) = (args.fix, Resources::new(env));
-    let run_plan = RunPlan::new(request(args), &resources)?;
+    let (wants_fixes, waivers, resources) = (args.fix, args.waivers, Resources::new(env));
+    let mut run_plan = RunPlan::new(request(args), &resources)?;
+    waivers.honour(&mut run_plan, env)?;
     let plan = &run_plan.plan;
     plan.warnings.iter().for_each(|warning| warn(warning));
     let (survey, said) = (Survey::of(plan), plan.warnings.len());

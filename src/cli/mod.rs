@@ -30,6 +30,7 @@ mod spec;
 mod status;
 mod sweep;
 mod test;
+mod waivers;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};

@@ -16,6 +16,7 @@ use super::load::CheckFile;
 use super::prompt::{self, Prompts};
 use super::store::{Key, Store};
 use super::{Dismissals, Focus, Resources, RunRequest};
+use doublecheck_core::types::waiver::WaivedFinding;
 use doublecheck_core::types::{
     AgentKind, BuiltinMode, Cause, Check, CheckResult, Environment, Finding, Hinted, ModelVendor,
     Network, Severity, Status,
@@ -49,6 +50,7 @@ pub struct Plan {
     pub(super) env: Environment,
     pub(super) context: String,
     pub(super) dismissals: Dismissals,
+    pub(super) waivers: Vec<WaivedFinding>,
     pub(super) save_streams: bool,
     pub(super) no_cache: bool,
     /// Set for a plan that judges a patch.
@@ -213,6 +215,7 @@ impl<'a> Planner<'a> {
             env: resources.env.clone(),
             context: String::new(),
             dismissals: Dismissals::default(),
+            waivers: Vec::new(),
             save_streams: request.save_jsonl,
             no_cache: request.no_cache,
             focus: None,

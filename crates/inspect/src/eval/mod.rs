@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::TryStreamExt;
 
 use self::case::CaseFile;
-pub use self::dismiss::dismiss;
+pub use self::dismiss::{FindingSource, dismiss};
 pub use self::judge::EvalMinimums;
 pub use self::output::EvalOutput;
 use self::score::CaseScore;

@@ -100,8 +100,11 @@ fn reused(mut result: CheckResult) -> CheckResult {
 pub fn resumed(plan: &Plan, index: usize) -> Option<CheckOutcome> {
     let planned = &plan.checks[index];
     let (result, report) = planned.resumed.as_deref()?;
-    still_holds(result, plan, planned.inspection()?).then(|| CheckOutcome {
-        result: reused(result.clone()),
+    let holds = still_holds(result, plan, planned.inspection()?);
+    let mut result = reused(result.clone());
+    identity::waive(plan, &mut result);
+    holds.then(|| CheckOutcome {
+        result,
         report: report.clone(),
         answers: Vec::new(),
         warnings: Vec::new(),
