@@ -23,7 +23,7 @@ mod clouds;
 mod company;
 mod docker;
 mod env;
-mod github;
+mod forge;
 mod hosts;
 mod k8s;
 mod model;
@@ -42,7 +42,7 @@ pub use clouds::{AwsKeys, CLOUD_SECRET, CloudCall, Clouds, chunk_frame, exceptio
 pub use company::{Authority, Identity, Proxy, TlsFront};
 pub use docker::{Engine, GUEST_IMAGE};
 pub use env::{ANTHROPIC_KEY, OPENAI_KEY, SAMPLE_FAULT, SAMPLE_PATH, TestEnv};
-pub use github::{GITHUB_TOKEN, GitHub, PullRequest};
+pub use forge::{Forge, GITHUB_TOKEN, GITLAB_TOKEN, GitHub, GitLab, PullRequest};
 pub use hosts::Host;
 pub use k8s::Namespace;
 pub use model::{Block, Model, Reply, Request, Usage, Wire};

@@ -103,7 +103,9 @@ pub fn opening(page: &mut BoundedMarkdown, run: &Redacted) {
     page.section("Incomplete", partial.into_iter().map(check));
     page.section(
         "Waived",
-        run.findings().filter_map(|found| waived(run, found)),
+        published::waived(run)
+            .into_iter()
+            .filter_map(|found| waived(run, found)),
     );
 }
 
@@ -129,7 +131,7 @@ pub fn fix_outcome(finding: &Finding) -> Option<String> {
 /// What came of trying to fix a finding, with a verified patch as a diff.
 pub fn fix_with_diff(prefix: &str, finding: &Finding, room: PatchRoom) -> Option<String> {
     let outcome = fix_outcome(finding)?;
-    let Some(patch) = &finding.fix.as_ref()?.patch else {
+    let Some(patch) = fix::verified_patch(finding.fix.as_ref()?) else {
         return Some(outcome);
     };
     let diff = fix::Diff::of(patch, prefix, room.lines).to_string();

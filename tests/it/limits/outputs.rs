@@ -69,8 +69,9 @@ fn a_summary_that_cannot_remember_every_finding_still_shows_them() {
             .split_once("-->")
             .unwrap()
             .1
-            .matches("fault-")
+            .matches(" fault-")
             .count()
+            - summary.matches("dismiss fault-").count()
     };
     found(&env, (0..300).map(fault).collect());
     assert_eq!(listed(), 300);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::diff::{self, PullDiff};
 use super::record::{PostedFinding, PostedState, Site};
+use super::waiver_requests::WaiverRequests;
 use crate::published::{self, Found};
 use doublecheck_core::types::life::{self, Absence, Basis, FindingTrace, UnusableEntry, short_id};
 use doublecheck_core::types::{CheckResult, Finding, Run};
@@ -86,6 +87,21 @@ impl<'a> RunAgainstPull<'a> {
         }
     }
 
+    /// The record of a new finding, under the id that it has among `earlier` or else one that none of
+    /// them has. An equal line elsewhere can have had its fingerprint, and a waiver names an id.
+    pub fn record_among(&self, found: Found, earlier: &[&Tracked]) -> PostedFinding {
+        let mut id = found.1.fingerprint.clone();
+        match earlier.iter().find(|it| it.as_new() == Some(&id)) {
+            Some(own) => id.clone_from(&own.record.id),
+            None => {
+                while earlier.iter().any(|it| it.record.id == id) {
+                    id = hash(&id).into();
+                }
+            }
+        }
+        self.record(found).first_posted_as(&id)
+    }
+
     /// It takes the pull request's ids where there are any, since those are what a later post will
     /// have. The run's own differ from them if it inspected a merge commit.
     fn basis(&self, finding: &Finding) -> Option<Basis> {
@@ -107,7 +123,11 @@ impl<'a> RunAgainstPull<'a> {
     }
 
     /// What became of each record, in their order.
-    pub fn track(&self, records: Vec<PostedFinding>) -> Vec<Tracked<'a>> {
+    pub fn track(
+        &self,
+        records: Vec<PostedFinding>,
+        requests: &WaiverRequests,
+    ) -> Vec<Tracked<'a>> {
         let untouched = |record| Tracked {
             record,
             repeat: None,
@@ -117,10 +137,19 @@ impl<'a> RunAgainstPull<'a> {
             let own = all.iter_mut().filter(|it| it.record.check == check.name);
             let mut own: Vec<_> = own.collect();
             pair(&mut own, &check.findings);
-            if !self.stale {
-                let doubts = UnusableEntry::all_in(check);
-                own.into_iter()
-                    .for_each(|it| self.update(it, check, &doubts));
+            let doubts = UnusableEntry::all_in(check);
+            for it in own {
+                // The run, which had the files, did not take the waiver to be for this finding. Were
+                // the record to follow it, the next run would.
+                let is_passed_over = it.as_new().is_some() && requests.waives(&it.record);
+                if is_passed_over {
+                    it.repeat = it.repeat.filter(|new| is_much_alike(&it.record, new));
+                }
+                match it.repeat {
+                    _ if self.stale => {}
+                    Some(_) if is_passed_over => it.record.state = PostedState::Open,
+                    _ => self.update(it, check, &doubts),
+                }
             }
         }
         all
@@ -216,6 +245,11 @@ impl<'a> RunAgainstPull<'a> {
             }
         }
     }
+}
+
+fn is_much_alike(record: &PostedFinding, new: &Finding) -> bool {
+    let anchors = record.finding().anchor.zip(new.anchor.as_ref());
+    anchors.is_none_or(|(was, is)| was == *is || was.resembles(is))
 }
 
 /// Gives one check's records their repeats.

@@ -130,7 +130,7 @@ impl<'a> GitHub<'a> {
         let number = number.or(of_event).ok_or_else(|| {
             hinted(
                 "no pull request is named",
-                "run this for a `pull_request` event, or give `--pr N` (`--pull-request N` to `report`)",
+                "run this for a `pull_request` event, or give `--pull-request N`",
             )
         })?;
         let reviewed = pull["head"]["sha"]

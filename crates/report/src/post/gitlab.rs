@@ -138,7 +138,7 @@ impl<'a> GitLab<'a> {
         let number = number.or(of_pipeline).ok_or_else(|| {
             hinted(
                 "no merge request is named",
-                "run this in a merge request pipeline, or give `--pr N`",
+                "run this in a merge request pipeline, or give `--pull-request N`",
             )
         })?;
         // Only a merged results pipeline sets the first, and its own commit is a merge.

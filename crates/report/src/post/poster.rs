@@ -112,7 +112,9 @@ impl<'a, P: Pull> Poster<'a, P> {
         // All together, so that no finding repeats two of them.
         let records = comments.iter().map(|(_, record)| *record);
         let records = records.chain(summary.iter().flat_map(|it| it.marker.records()));
-        let mut inline = self.against_pull.track(records.cloned().collect());
+        let mut inline = self
+            .against_pull
+            .track(records.cloned().collect(), &self.requests);
         let earlier = inline.split_off(comments.len());
         let mut edited = 0;
         // What an outdated run says of a comment may be older than the comment.
@@ -139,7 +141,8 @@ impl<'a, P: Pull> Poster<'a, P> {
         };
         // A review that fails must not cost the summary, which then holds its findings.
         let mut added = Vec::new();
-        let reviewed = match self.review(is_posted, &mut added).await {
+        let known: Vec<_> = inline.iter().chain(&earlier).collect();
+        let reviewed = match self.review(is_posted, &known, &mut added).await {
             Err(error) if matches!(error.downcast_ref(), Some(Refused::Forbidden(_))) => {
                 return Err(error);
             }
@@ -171,6 +174,7 @@ impl<'a, P: Pull> Poster<'a, P> {
     async fn review(
         &self,
         is_posted: impl Fn(&Finding) -> bool,
+        known: &[&Tracked<'_>],
         added: &mut Vec<Tracked<'a>>,
     ) -> Result<()> {
         let run = self.run;
@@ -190,7 +194,7 @@ impl<'a, P: Pull> Poster<'a, P> {
         }
         let records: Vec<_> = found
             .iter()
-            .map(|it| self.against_pull.record(*it))
+            .map(|it| self.against_pull.record_among(*it, known))
             .collect();
         let drafts = found
             .iter()
@@ -206,7 +210,7 @@ impl<'a, P: Pull> Poster<'a, P> {
             "doublecheck has {} in this change.",
             count(groups.len(), "new finding")
         );
-        let ids = records.iter().map(|record| record.id.clone()).collect();
+        let ids = found.iter().map(|(_, it)| it.fingerprint.clone()).collect();
         let marker = Marker::new(&run.prefix, Holds::Refused(ids));
         let mut page = BoundedMarkdown::new(MAX_BODY_BYTES.saturating_sub(marker.above("").len()));
         page.push(&opening);

@@ -118,7 +118,7 @@ impl PostedState {
 /// A finding that was posted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PostedFinding {
-    /// The fingerprint under which it was first posted.
+    /// The fingerprint under which it was first posted, unless an earlier record had that.
     pub id: Fingerprint,
     /// The fingerprint that it had when it was last found, if that is another.
     #[serde(skip_serializing_if = "Option::is_none")]

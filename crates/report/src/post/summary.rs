@@ -1,6 +1,6 @@
 //! The summary comment. It follows from the run and the records alone, so posting again changes nothing.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::MAX_BODY_BYTES;
 use super::against_pull::{RunAgainstPull, Tracked};
@@ -26,17 +26,18 @@ pub fn body(
     let (beside, apart): (Vec<_>, Vec<_>) = published::new_findings(run)
         .into_iter()
         .partition(|(_, finding)| commented.contains(&*finding.fingerprint));
-    let first_ids: HashMap<_, _> = (earlier.iter())
-        .filter_map(|it| Some((it.as_new()?, &it.record.id)))
-        .collect();
-    let record = |found: published::Found| {
-        let id = &found.1.fingerprint;
-        let id = first_ids.get(&**id).copied().unwrap_or(id);
-        against_pull.record(found).first_posted_as(id)
-    };
-    let present = apart.iter().map(|&found| Tracked {
-        record: record(found),
-        repeat: Some(found.1),
+    let known: Vec<_> = inline.iter().chain(earlier).collect();
+    let record = |found: published::Found| against_pull.record_among(found, &known);
+    let present = apart.iter().map(|&found| {
+        let is_own = |it: &&Tracked| it.as_new() == Some(&found.1.fingerprint);
+        let waived = earlier
+            .iter()
+            .find(is_own)
+            .filter(|it| requests.waives(&it.record));
+        waived.cloned().unwrap_or_else(|| Tracked {
+            record: record(found),
+            repeat: Some(found.1),
+        })
     });
     let (open, closed): (Vec<_>, Vec<_>) = (earlier.iter())
         .filter(|it| it.as_new().is_none())

@@ -42,30 +42,31 @@ enum Objection {
     Unknown,
 }
 
-/// Whether two records are of one finding.
 fn is_same(one: &PostedFinding, other: &PostedFinding) -> bool {
     one.id == other.id && one.check == other.check
 }
 
-/// The finding whose id starts the text, with its marker and the rest of the text.
-fn named<'a>(ours: &'a [Ours], text: &'a str) -> Option<(&'a Marker, &'a PostedFinding, &'a str)> {
+/// The finding whose id starts the text, with its marker and the rest of the text. One of the target
+/// at `prefix` goes before any other's.
+fn named<'a>(
+    ours: &'a [Ours],
+    prefix: &str,
+    text: &'a str,
+) -> Option<(&'a Marker, &'a PostedFinding, &'a str)> {
     let (id, reason) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let id = id.trim_matches('`').to_ascii_lowercase();
-    let has_id = |record: &PostedFinding| {
-        let mut names = record.latest.iter().chain([&record.id]);
-        id.len() >= MIN_ID_CHARS && names.any(|name| name.starts_with(&id))
-    };
     let all = ours.iter().flat_map(|it| {
         it.marker
             .records()
             .iter()
             .map(|record| (&it.marker, record))
     });
-    let mut found = all.filter(|(_, record)| has_id(record));
-    let (marker, record) = found.next()?;
-    found
-        .all(|(_, other)| is_same(record, other))
-        .then_some((marker, record, reason))
+    let (own, others): (Vec<_>, Vec<_>) = all
+        .filter(|(_, record)| id.len() >= MIN_ID_CHARS && record.id.starts_with(&id))
+        .partition(|(marker, _)| marker.target == prefix);
+    let (marker, record) = *own.first().or(others.first())?;
+    let is_only = own.iter().all(|(_, other)| is_same(record, other));
+    is_only.then_some((marker, record, reason))
 }
 
 impl WaiverRequests {
@@ -92,7 +93,7 @@ impl WaiverRequests {
             for text in dismiss_command::arguments(&comment.body) {
                 let about = match comment.reply_to.and_then(thread) {
                     Some((marker, record)) => Some((marker, record, &*text)),
-                    None => named(ours, &text),
+                    None => named(ours, prefix, &text),
                 };
                 let objection = match about {
                     Some((marker, ..)) if marker.target != prefix => continue,

@@ -1,54 +1,24 @@
 //! A stand-in for one pull request on GitHub, written from its REST docs. It refuses what they say
 //! GitHub refuses.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard};
-
 use serde_json::{Value, json};
 
-use crate::{HttpRequest, Response, Server, TestEnv};
+use super::{Forge, HEAD, PullRequest, decoded, refuse};
+use crate::{HttpRequest, Response, TestEnv};
 
 pub const GITHUB_TOKEN: &str = "ghs_made-up-for-tests";
-const HEAD: &str = "1111111111111111111111111111111111111111";
 
-/// Pull request 7 of `acme/app`, served below `/api/v3` as an Enterprise server does.
-pub struct GitHub {
-    pub server: Server,
-    pull: Arc<Mutex<PullRequest>>,
-}
-
-#[derive(Default)]
-pub struct PullRequest {
-    /// The last is its head.
-    pub commits: Vec<String>,
-    /// Each merge commit, with the commit that it merges into the base.
-    pub merges: BTreeMap<String, String>,
-    /// Each file's path and patch.
-    pub files: Vec<(String, String)>,
-    /// The blob ids of those files, by path. That of a removed file is empty.
-    pub ids: BTreeMap<String, String>,
-    pub reviews: Vec<Value>,
-    pub inline: Vec<Value>,
-    pub comments: Vec<Value>,
-    /// Whose the token is. A name that ends in `[bot]` is an app's.
-    pub login: String,
-    pub read_only: bool,
-    /// Answers given once each, in order, to a request with this method whose path ends so.
-    pub faults: VecDeque<(&'static str, &'static str, Response)>,
-    /// How many writes it has carried out.
-    pub writes: usize,
-}
+/// It is served below `/api/v3`, as an Enterprise server is.
+pub struct GitHub;
 
 impl GitHub {
     /// Starts it, and gives `env` the variables of a workflow for its pull request.
-    pub fn start(env: &TestEnv) -> Self {
-        let pull = Arc::new(Mutex::new(PullRequest {
-            commits: vec![HEAD.into()],
-            login: "github-actions[bot]".into(),
-            ..PullRequest::default()
-        }));
-        let shared = pull.clone();
-        let server = Server::start(move |request| shared.lock().unwrap().answer(request));
+    pub fn start(env: &TestEnv) -> Forge {
+        let forge = Forge::start(
+            "github",
+            "github-actions[bot]",
+            PullRequest::answer_as_github,
+        );
         let event = env.root().join("event.json");
         let pull_request = json!({"number": 7, "head": {"sha": HEAD}});
         env.write(
@@ -56,35 +26,11 @@ impl GitHub {
             json!({"number": 7, "pull_request": pull_request}).to_string(),
         )
         .set("GITHUB_EVENT_PATH", event)
-        .set("GITHUB_API_URL", server.url() + "/api/v3")
+        .set("GITHUB_API_URL", forge.server.url() + "/api/v3")
         .set("GITHUB_REPOSITORY", "acme/app")
         .set("GITHUB_TOKEN", GITHUB_TOKEN);
-        Self { server, pull }
+        forge
     }
-
-    pub fn pull(&self) -> MutexGuard<'_, PullRequest> {
-        self.pull.lock().unwrap()
-    }
-
-    /// Makes the pull request what the target's working tree changes since `base`.
-    pub fn show_diff(&self, env: &TestEnv, base: &str) {
-        let file = |path: &str| {
-            let diff = env.git(["diff", base, "--", path]);
-            let patch = diff.find("\n@@").map_or("", |start| &diff[start + 1..]);
-            (path.to_owned(), patch.to_owned())
-        };
-        let names = env.git(["diff", "--name-only", "--no-renames", base]);
-        let id = |path: &str| match env.path(path).exists() {
-            true => (path.to_owned(), env.git(["hash-object", path])),
-            false => (path.to_owned(), String::new()),
-        };
-        self.pull().files = names.lines().map(file).collect();
-        self.pull().ids = names.lines().map(id).collect();
-    }
-}
-
-fn refuse(status: u16, message: &str) -> Response {
-    Response::json(status, &json!({"message": message}))
 }
 
 fn check_body(item: &Value) -> Result<(), &'static str> {
@@ -120,31 +66,11 @@ fn hunk_of(patch: &str, side: &Value, line: &Value) -> Option<usize> {
 }
 
 fn page(request: &HttpRequest, items: &[Value]) -> Response {
-    let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
-    let number = |name| {
-        query
-            .split('&')
-            .find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok())
-    };
-    let (size, page) = (
-        number("per_page=").unwrap_or(30).min(100),
-        number("page=").unwrap_or(1),
-    );
-    let shown = items.iter().skip((page - 1) * size).take(size);
-    let response = Response::json(200, &shown.cloned().collect());
-    if page * size >= items.len() {
-        return response;
-    }
-    let url = format!(
-        "http://{}{path}?per_page={size}&page=",
-        request.header("host").unwrap()
-    );
-    let links = format!(r#"<{url}1>; rel="first", <{url}{}>; rel="next""#, page + 1);
-    response.header("link", &links)
+    super::page(request, items, 30)
 }
 
 impl PullRequest {
-    fn answer(&mut self, request: &HttpRequest) -> Response {
+    fn answer_as_github(&mut self, request: &HttpRequest) -> Response {
         if request.header("user-agent").is_none() {
             return refuse(403, "Please make sure your request has a User-Agent header");
         }
@@ -152,9 +78,7 @@ impl PullRequest {
             return refuse(401, "Bad credentials");
         }
         let (method, path) = (&*request.method, request.path.split('?').next().unwrap());
-        let is_due =
-            |fault: &mut (&str, &str, Response)| fault.0 == method && path.ends_with(fault.1);
-        if let Some((_, _, response)) = self.faults.pop_front_if(is_due) {
+        if let Some(response) = self.fault(method, path) {
             return response;
         }
         let forbidden = || refuse(403, "Resource not accessible by integration");
@@ -174,8 +98,16 @@ impl PullRequest {
             ("GET", ["pulls", "7"]) => {
                 return Response::json(
                     200,
-                    &json!({"number": 7, "head": {"sha": self.commits.last()}}),
+                    &json!({"number": 7, "head": {"sha": self.commits.last()}, "user": {"login": self.author}}),
                 );
+            }
+            ("GET", ["collaborators", name, "permission"]) => {
+                let permission = if self.writers.contains(&decoded(name)) {
+                    "write"
+                } else {
+                    "read"
+                };
+                return Response::json(200, &json!({"permission": permission}));
             }
             ("GET", ["git", "commits", id]) if self.merges.contains_key(*id) => {
                 let parents = json!([{"sha": "base"}, {"sha": self.merges[*id]}]);
@@ -187,7 +119,8 @@ impl PullRequest {
                         Some("") => ("removed", Some(HEAD)),
                         id => ("modified", id),
                     };
-                    json!({"filename": path, "patch": patch, "status": status, "sha": id})
+                    json!({"filename": path, "patch": patch, "status": status, "sha": id,
+                        "previous_filename": self.renamed.get(path)})
                 };
                 return page(
                     request,
@@ -233,13 +166,6 @@ impl PullRequest {
         }
     }
 
-    fn signed(&self, item: &Value) -> Value {
-        let mut item = item.clone();
-        item["id"] = json!(1000 + self.reviews.len() + self.inline.len() + self.comments.len());
-        item["user"] = json!({"login": self.login});
-        item
-    }
-
     /// One bad comment loses all of it.
     fn review(&mut self, review: &Value) -> Result<Value, &'static str> {
         if self
@@ -280,6 +206,7 @@ impl PullRequest {
         for comment in comments.iter().filter(|_| review["event"].is_string()) {
             let mut comment = self.signed(comment);
             comment["original_commit_id"] = review["commit_id"].clone();
+            comment["commit_id"] = review["commit_id"].clone();
             self.inline.push(comment);
         }
         Ok(review)
