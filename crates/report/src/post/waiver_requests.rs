@@ -26,7 +26,7 @@ struct Request {
     objection: Option<Objection>,
 }
 
-#[derive(Clone, Copy, PartialEq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
 enum Objection {
     #[error("it is no reply to a finding, and does not start with the id of exactly one")]
     NoFinding,
