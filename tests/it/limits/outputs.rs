@@ -71,7 +71,6 @@ fn a_summary_that_cannot_remember_every_finding_still_shows_them() {
             .1
             .matches(" fault-")
             .count()
-            - summary.matches("dismiss fault-").count()
     };
     found(&env, (0..300).map(fault).collect());
     assert_eq!(listed(), 300);

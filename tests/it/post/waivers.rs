@@ -97,7 +97,7 @@ fn only_a_writers_own_words_with_a_reason_waive_a_finding(start: Start) {
         "{said}"
     );
     assert!(
-        said.contains(r"--reason='it'\''s meant, @all'") && !said.contains("not honoured"),
+        said.contains(r"--reason='it'\''s meant, @all'") && !said.contains("From `bob`"),
         "{said}"
     );
     expect_inert(&said);
@@ -118,10 +118,9 @@ fn a_permission_that_cannot_be_asked_is_no_waiver(start: Start) {
 fn a_finding_without_a_thread_is_waived_by_its_id(start: Start) {
     let (env, forge) = failed(start, false);
     let said = summary(&forge);
-    let mut spans = said.split('`');
-    let command = spans
-        .find(|it| it.starts_with("/doublecheck dismiss "))
-        .unwrap();
+    assert!(said.contains("`/doublecheck dismiss ID REASON`"), "{said}");
+    let id = said.split_once("ID: `").unwrap().1.split('`').next();
+    let command = format!("/doublecheck dismiss {} REASON", id.unwrap());
     forge
         .pull()
         .comment("bob", &format!("{} too short", &command[..26]));

@@ -12,6 +12,7 @@ use doublecheck_core::types::life::short_id;
 
 /// The part of the body that remembers findings, before it is encoded.
 const MAX_RECORD_BYTES: usize = 24_000;
+const HOW_TO_WAIVE: &str = "If one is a false alarm, someone with write access can comment `/doublecheck dismiss ID REASON`.\n\n";
 
 /// `inline` are the findings that have a comment of their own, and `earlier` those of the last summary.
 pub fn body(
@@ -72,25 +73,20 @@ pub fn body(
             .map(|found| against_pull.record(found).item(run)),
     );
     page.section("Still open from earlier runs", past(PostedState::Open));
-    let with_ids = |place: &Vec<published::Found>| {
-        let commands = place.iter().map(|&found| {
-            let command = format!(
-                "/doublecheck dismiss {} REASON",
-                short_id(&record(found).id)
-            );
+    let with_ids = |(index, place): (usize, Vec<published::Found>)| {
+        let ids = place.iter().map(|&found| {
+            let id = code(short_id(&record(found).id));
             match place.len() {
-                1 => code(&command),
-                _ => format!("{} ({})", code(&command), code(&found.0.name)),
+                1 => id,
+                _ => format!("{id} ({})", code(&found.0.name)),
             }
         });
-        let commands = commands.collect::<Vec<_>>().join(" or ");
-        let findings = markdown::findings(run, place);
-        format!("{findings}\n\nTo waive it, someone with write access comments {commands}.")
+        let ids = ids.collect::<Vec<_>>().join(", ");
+        let opening = if index == 0 { HOW_TO_WAIVE } else { "" };
+        format!("{opening}{}\n\nID: {ids}", markdown::findings(run, &place))
     };
-    page.section(
-        "Findings without an inline comment",
-        same_place::group(&apart).iter().map(with_ids),
-    );
+    let places = same_place::group(&apart).into_iter().enumerate();
+    page.section("Findings without an inline comment", places.map(with_ids));
     let tracked: Vec<_> = inline.iter().chain(&kept).collect();
     page.section(
         "Waivers that were not honoured",
