@@ -27,8 +27,17 @@ inputs:
   post:
     description: Whether to post a review and a summary comment on the pull request
     default: "true"
+  waivers:
+    description: Whether to honour `/doublecheck dismiss` replies to the findings that were posted
+    default: "true"
+  author-may-waive:
+    description: false ignores waivers by the pull request's author, whatever doublecheck.toml says
+    default: "true"
+  fix:
+    description: Whether to make a verified patch for each new finding of a pull request, and suggest it
+    default: "false"
   github-token:
-    description: The token to post with, which needs to write pull requests
+    description: The token to post and read waivers with, which needs to write pull requests
     default: ${{ github.token }}
   allow-unchecked-forks:
     description: Warn instead of failing when a fork's or Dependabot's pull request gets no secret
@@ -69,6 +78,9 @@ runs:
         INPUT_TARGET: ${{ inputs.target }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_POST: ${{ inputs.post }}
+        INPUT_WAIVERS: ${{ inputs.waivers }}
+        INPUT_AUTHOR_MAY_WAIVE: ${{ inputs.author-may-waive }}
+        INPUT_FIX: ${{ inputs.fix }}
         INPUT_ALLOW_UNCHECKED_FORKS: ${{ inputs.allow-unchecked-forks }}
         INPUT_BINARY: ${{ inputs.binary }}
 
@@ -124,6 +136,10 @@ runs:
       run: '"$GITHUB_ACTION_PATH/action/check"'
       env:
         BASE: ${{ steps.prepare.outputs.base }}
+        FIX: ${{ steps.prepare.outputs.fix }}
+        WAIVERS_OF: ${{ steps.prepare.outputs.waivers-of }}
+        INPUT_AUTHOR_MAY_WAIVE: ${{ inputs.author-may-waive }}
+        INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}
         INPUT_ANTHROPIC_API_KEY: ${{ inputs.anthropic-api-key }}
         INPUT_CLAUDE_CODE_OAUTH_TOKEN: ${{ inputs.claude-code-oauth-token }}
         INPUT_OPENAI_API_KEY: ${{ inputs.openai-api-key }}

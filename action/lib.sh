@@ -8,6 +8,9 @@ source "$(dirname "${BASH_SOURCE[0]}")/../scripts/lib/common.sh"
 # shellcheck disable=SC2034 # for the steps
 WORK=$RUNNER_TEMP/doublecheck
 
+# event FILTER: a value of the workflow's event, or nothing.
+event() { jq --raw-output "$1 // empty" "$GITHUB_EVENT_PATH"; }
+
 # output NAME VALUE
 output() { printf '%s=%s\n' "$1" "$2" >>"$GITHUB_OUTPUT"; }
 

@@ -1,4 +1,5 @@
 # Copy to .github/workflows/doublecheck.yml, replace OWNER, and add the secret ANTHROPIC_API_KEY.
+# Copy github-waivers.yml too, so that a reply can waive a false alarm.
 name: doublecheck
 
 on:
@@ -32,5 +33,7 @@ jobs:
         with:
           anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}
           fail-on: ${{ github.event_name == 'pull_request' && 'high' || '' }}
+          # true suggests a verified patch for each new finding, within the same budget.
+          fix: false
           args: |
             --budget-usd 5

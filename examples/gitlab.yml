@@ -1,6 +1,11 @@
 # Copy into .gitlab-ci.yml, replace OWNER, and add the masked variable ANTHROPIC_API_KEY. A protected
 # variable does not reach merge requests from ordinary branches.
 #
+# For comments and waivers, also add the masked variable GITLAB_TOKEN: a project access token with the
+# Reporter role and the `api` scope. A comment starts no pipeline, so after replying
+# `/doublecheck dismiss REASON` to a finding, retry the job. Do not run a fork's pipeline in this
+# project before you have read its .gitlab-ci.yml, which then gets both variables.
+#
 # The runner must let bubblewrap make user namespaces and mount /proc in them. Docker's default
 # seccomp profile, AppArmor profile and masked /proc each forbid that, so use one of:
 #   - the Docker executor with `privileged = true`, on a machine that is thrown away after each job;
@@ -55,6 +60,12 @@ doublecheck:
         # A merged results pipeline has the target's newer commits too, which are not the change's.
         base=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}
         set -- "$@" --base "$base" --fail-on high
+        if [ -n "${GITLAB_TOKEN-}" ]; then
+          # Add --fix to suggest a verified patch for each new finding.
+          set -- "$@" --waivers gitlab
+        else
+          echo "There is no GITLAB_TOKEN, so nothing is posted or waived."
+        fi
       fi
       branch=$(jq -rn --arg name "${CI_MERGE_REQUEST_TARGET_BRANCH_NAME:-$CI_DEFAULT_BRANCH}" '$name | @uri')
       if curl --fail --silent --show-error --location --output "$work/baseline.json" \
@@ -76,6 +87,9 @@ doublecheck:
           echo "There is no Code Quality report: GitLab would show each finding outside the change as fixed."
         else
           doublecheck report "${run%/*}" --format gitlab >doublecheck-report/code-quality.json
+        fi
+        if [ -n "${base-}" ] && [ -n "${GITLAB_TOKEN-}" ]; then
+          doublecheck report "${run%/*}" --post gitlab
         fi
       done
       exit "$code"
