@@ -34,6 +34,6 @@ jobs:
           anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}
           fail-on: ${{ github.event_name == 'pull_request' && 'high' || '' }}
           # true suggests a verified patch for each new finding, within the same budget.
-          fix: false
+          fix: "false"
           args: |
             --budget-usd 5

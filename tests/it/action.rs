@@ -2,6 +2,8 @@
 //!
 //! Each runs as an ordinary user, with stand-ins for all that would change this machine.
 
+mod waivers;
+
 use std::fs;
 
 use doublecheck_testbed::{ANTHROPIC_KEY, GitHub, Reply, Response, Server, TestEnv, Value, json};
@@ -64,6 +66,7 @@ struct Actions {
     with: Value,
     head_repository: &'static str,
     runs: u32,
+    attempt: u32,
 }
 
 impl Actions {
@@ -89,27 +92,40 @@ impl Actions {
             with,
             head_repository: "owner/project",
             runs: 0,
+            attempt: 0,
         }
     }
 
     fn run(&mut self, event: &str) -> Job {
+        (self.runs, self.attempt) = (self.runs + 1, 0);
+        self.run_again(event)
+    }
+
+    /// Another attempt at the last run.
+    fn run_again(&mut self, event: &str) -> Job {
         let env = &self.env;
         let is_pull = event.starts_with("pull_request");
         let head = json!({"sha": env.git(["rev-parse", "HEAD"]), "repo": {"full_name": self.head_repository}});
         let payload = json!({"number": 7, "pull_request": {"number": 7, "head": head}});
+        let base = env.git(["rev-parse", "main"]);
+        let queue = format!("refs/heads/gh-readonly-queue/main/pr-7-{base}");
+        let group = json!({"base_ref": "refs/heads/main", "base_sha": base, "head_ref": queue});
+        let payload = match event {
+            _ if is_pull => payload,
+            "merge_group" => json!({"merge_group": group}),
+            _ => json!({}),
+        };
         fs::remove_dir_all(env.root().join("temp")).ok();
-        env.write(
-            "../event.json",
-            if is_pull { payload } else { json!({}) }.to_string(),
-        )
-        .write("../summary.md", "")
-        .set("GITHUB_EVENT_NAME", event)
-        .set("GITHUB_REF_NAME", if is_pull { "7/merge" } else { "main" })
-        .set("GITHUB_BASE_REF", if is_pull { "main" } else { "" });
-        self.runs += 1;
+        env.write("../event.json", payload.to_string())
+            .write("../summary.md", "")
+            .set("GITHUB_EVENT_NAME", event)
+            .set("GITHUB_REF_NAME", if is_pull { "7/merge" } else { "main" })
+            .set("GITHUB_BASE_REF", if is_pull { "main" } else { "" });
+        self.attempt += 1;
         let mut context = self.context.clone();
         context.set("github.event_name", event);
         context.set("github.run_id", self.runs.to_string());
+        context.set("github.run_attempt", self.attempt.to_string());
 
         let (action, example) = (yaml("action.yml"), yaml("examples/github.yml"));
         let defaults = action["inputs"].as_object().unwrap().iter();
@@ -128,6 +144,19 @@ impl Actions {
             self.context.set(name, value);
         }
         job
+    }
+
+    /// Starts GitHub's stand-in with the work branch as its pull request, and has the action post.
+    fn post(&mut self) -> GitHub {
+        let github = GitHub::start(&self.env);
+        github.show_diff(&self.env, "main");
+        github.pull().commits = vec![self.env.git(["rev-parse", "HEAD"])];
+        // The token has to come through the action's input.
+        let token = bash(&self.env, "printf %s $GITHUB_TOKEN").stdout;
+        self.env.unset("GITHUB_TOKEN");
+        self.context.set("github.token", token);
+        self.with = json!({"binary": self.env.binary()});
+        github
     }
 
     fn output(&self, name: &str) -> &str {
@@ -306,14 +335,7 @@ fn a_failed_check_is_reported_before_the_job_fails() {
 fn findings_are_posted_before_they_fail_the_job() {
     let mut ci = Actions::new();
     open_pull_request(&ci.env);
-    let github = GitHub::start(&ci.env);
-    github.show_diff(&ci.env, "main");
-    github.pull().commits = vec![ci.env.git(["rev-parse", "HEAD"])];
-    // The token has to come through the action's input.
-    let token = bash(&ci.env, "printf %s $GITHUB_TOKEN").stdout;
-    ci.env.unset("GITHUB_TOKEN");
-    ci.context.set("github.token", token);
-    ci.with = json!({"binary": ci.env.binary()});
+    let github = ci.post();
     finds(&ci.env, json!([finding("a.js", "swallow();")]));
 
     github.pull().read_only = true;
@@ -325,9 +347,8 @@ fn findings_are_posted_before_they_fail_the_job() {
     assert_eq!([pull.inline.len(), pull.comments.len()], [1, 1]);
 }
 
-#[test]
-fn the_gitlab_job_reports_keeps_its_cache_and_uses_the_baseline() {
-    let env = machine();
+/// Sets `env` up for the GitLab example, and gives its job, its script, and the server of its downloads.
+fn gitlab_job(env: &TestEnv) -> (Value, String, Server) {
     let job = &yaml("examples/gitlab.yml")["doublecheck"];
     let lines = ["before_script", "script"].map(|part| job[part].as_array().unwrap());
     let script: String = lines
@@ -354,6 +375,13 @@ fn the_gitlab_job_reports_keeps_its_cache_and_uses_the_baseline() {
         .set("CI_DEFAULT_BRANCH", "main")
         .set("CI_PROJECT_DIR", env.target());
     std::os::unix::fs::symlink(env.binary(), env.root().join("bin/doublecheck")).unwrap();
+    (job.clone(), script, gitlab)
+}
+
+#[test]
+fn the_gitlab_job_reports_keeps_its_cache_and_uses_the_baseline() {
+    let env = machine();
+    let (job, script, _downloads) = gitlab_job(&env);
     let pipeline = |code| {
         fs::remove_dir_all(env.path("doublecheck-report")).ok();
         bash(&env, &script).expect_code(code).stdout
@@ -377,7 +405,7 @@ fn the_gitlab_job_reports_keeps_its_cache_and_uses_the_baseline() {
         &env,
         json!([sample_finding(), finding("a.js", "swallow();")]),
     );
-    pipeline(1);
+    assert!(pipeline(1).contains("nothing is posted or waived"));
     assert!(artifact("codequality").contains("a.js") && artifact("junit").contains("<failure"));
     let requests = env.model.requests().len();
     pipeline(1);

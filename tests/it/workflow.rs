@@ -97,6 +97,8 @@ impl Caches {
             bash(env, &format!("mkdir -p {to}; cp -aT {from} {to}")).expect_code(0);
         };
         match step["uses"].as_str().unwrap().split_once('@').unwrap().0 {
+            // An entry is never replaced.
+            "actions/cache/save" if self.0.iter().any(|(saved, _)| *saved == key) => {}
             "actions/cache/save" => {
                 let entry = env.root().join(format!("cache-{}", self.0.len()));
                 copy(&path, &entry);
