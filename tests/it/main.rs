@@ -112,4 +112,5 @@ mod terminal;
 mod untrusted_target;
 mod verify;
 mod vm;
+mod waivers;
 mod workflow;

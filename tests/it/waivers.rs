@@ -107,7 +107,10 @@ fn a_waiver_follows_its_line_and_passes_to_no_copy_of_it() {
     pull.push(&format!("{COPY}{CODE}"), json!([at(3), at(8)]));
     for _ in 0..2 {
         pull.check_and_post(1);
-        assert_eq!(pull.states("errors"), json!([[3, "new"], [8, "suppressed"]]));
+        assert_eq!(
+            pull.states("errors"),
+            json!([[3, "new"], [8, "suppressed"]])
+        );
     }
     let told = |it: &doublecheck_testbed::ModelRequest| it.contains("touch ran");
     assert!(!pull.env.model.requests().iter().any(told));
@@ -223,7 +226,12 @@ fn a_waived_finding_enters_no_baseline_and_outlives_no_waiver() {
 /// Another machine, with a clone of the pull request's branch and no token, run or cache.
 fn laptop(pull: &Pull) -> TestEnv {
     let env = TestEnv::new();
-    env.git(["clone", "--quiet", &*pull.env.target().to_string_lossy(), "."]);
+    env.git([
+        "clone",
+        "--quiet",
+        &*pull.env.target().to_string_lossy(),
+        ".",
+    ]);
     std::os::unix::fs::symlink(env.binary(), env.root().join("bin/doublecheck")).unwrap();
     env
 }
