@@ -112,7 +112,7 @@ fn a_waiver_follows_its_line_and_passes_to_no_copy_of_it() {
             json!([[3, "new"], [8, "suppressed"]])
         );
     }
-    let told = |it: &doublecheck_testbed::Request| it.contains("touch ran");
+    let told = |it: &doublecheck_testbed::Request| it.http.contains("touch ran");
     assert!(!pull.env.model.requests().iter().any(told));
 }
 
