@@ -6,7 +6,9 @@ mod waivers;
 
 use std::fs;
 
-use doublecheck_testbed::{ANTHROPIC_KEY, GitHub, Reply, Response, Server, TestEnv, Value, json};
+use doublecheck_testbed::{
+    ANTHROPIC_KEY, Forge, GitHub, Reply, Response, Server, TestEnv, Value, json,
+};
 
 use crate::inspector::{finding, finds, sample_finding};
 use crate::workflow::*;
@@ -147,7 +149,7 @@ impl Actions {
     }
 
     /// Starts GitHub's stand-in with the work branch as its pull request, and has the action post.
-    fn post(&mut self) -> GitHub {
+    fn post(&mut self) -> Forge {
         let github = GitHub::start(&self.env);
         github.show_diff(&self.env, "main");
         github.pull().commits = vec![self.env.git(["rev-parse", "HEAD"])];

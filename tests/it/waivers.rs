@@ -1,6 +1,6 @@
 //! `check --waivers`, and the command that makes a waiver permanent.
 
-use doublecheck_testbed::{GitHub, GitLab, Output, TestEnv, Value, json};
+use doublecheck_testbed::{Forge, GitHub, GitLab, Output, TestEnv, Value, json};
 
 use crate::config::USER_CONFIG;
 use crate::eval::{inspect_case, scores};
@@ -15,7 +15,7 @@ const REASON: &str = "it's $(touch ran) `meant`";
 /// A pull request by `ann` that adds `a.js`. She and `bob` have write access.
 struct Pull {
     env: TestEnv,
-    forge: GitHub,
+    forge: Forge,
 }
 
 fn at(line: u32) -> Value {
@@ -25,7 +25,7 @@ fn at(line: u32) -> Value {
 }
 
 impl Pull {
-    fn open(env: TestEnv, start: fn(&TestEnv) -> GitHub, findings: Value) -> Self {
+    fn open(env: TestEnv, start: fn(&TestEnv) -> Forge, findings: Value) -> Self {
         env.git(["switch", "--quiet", "--create", "work"]);
         let forge = start(&env);
         forge.pull().author = "ann".into();
