@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use super::{redact, redact_lines};
 use crate::types::gate::{GateReport, Phase, PhaseCheck, Rendering};
 use crate::types::night::{
-    Night, NightTotals, SweptCheck, SweptRepository, SweptRule, TrackedFinding,
+    Attribution, LineCommit, Night, NightTotals, SweptCheck, SweptRepository, SweptRule,
+    TrackedFinding,
 };
 use crate::types::waiver::Waiver;
 use crate::types::{
@@ -355,6 +356,7 @@ impl Redact for SweptRepository {
             commit: _,
             prefix: _,
             anchor: _,
+            patch_file: _,
         } = self;
         source.redact(cache);
         error.redact(cache);
@@ -418,10 +420,40 @@ impl Redact for TrackedFinding {
     fn redact(&mut self, cache: &mut RedactionCache) {
         let Self {
             finding,
+            attribution,
             life: _,
             first_seen: _,
         } = self;
         finding.redact(cache);
+        attribution.redact(cache);
+    }
+}
+
+impl Redact for Attribution {
+    fn redact(&mut self, cache: &mut RedactionCache) {
+        let Self {
+            commit,
+            owners,
+            no_commit: _,
+        } = self;
+        commit.redact(cache);
+        owners.redact(cache);
+    }
+}
+
+impl Redact for LineCommit {
+    fn redact(&mut self, cache: &mut RedactionCache) {
+        let Self {
+            author,
+            email,
+            subject,
+            // A hash, which tools need whole.
+            id: _,
+            authored: _,
+        } = self;
+        author.redact(cache);
+        email.redact(cache);
+        subject.redact(cache);
     }
 }
 
