@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::types::night::{
-    Counts, DueReason, Life, Night, NightTotals, Reach, SweptCheck, SweptRepository, SweptRule,
-    TrackedFinding,
+    Attribution, Counts, DueReason, Life, LineCommit, Night, NightTotals, NoCommit, Reach,
+    SweptCheck, SweptRepository, SweptRule, TrackedFinding,
 };
 use crate::types::{CheckId, Finding, RelativePath, RuleOutcome, RuleState, Severity, Stop, Usage};
 
@@ -15,6 +15,8 @@ written_as! {
     SweptRule => SweptRuleJson,
     SweptCheck => SweptCheckJson,
     TrackedFinding => TrackedFindingJson,
+    Attribution => AttributionJson,
+    LineCommit => LineCommitJson,
     NightTotals => NightTotalsJson,
     Counts => CountsJson,
     RuleOutcome => RuleOutcomeJson,
@@ -54,6 +56,8 @@ struct SweptRepositoryJson {
     checks: Vec<SweptCheck>,
     #[serde(default)]
     rules: Vec<SweptRule>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    patch_file: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,6 +93,26 @@ struct TrackedFindingJson {
     first_seen: Timestamp,
     #[serde(flatten)]
     finding: Finding,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    attribution: Option<Box<Attribution>>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Attribution")]
+struct AttributionJson {
+    commit: Option<LineCommit>,
+    no_commit: Option<NoCommit>,
+    owners: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "LineCommit")]
+struct LineCommitJson {
+    id: String,
+    author: String,
+    email: String,
+    authored: Option<Timestamp>,
+    subject: String,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::display_as_word;
 use super::{CheckId, Exit, Finding, RelativePath, RuleOutcome, RuleState, Severity, Stop, Usage};
 
-display_as_word!(Life, Reach, DueReason);
+display_as_word!(Life, Reach, DueReason, NoCommit);
 
 /// The results of one sweep over all its repositories.
 #[derive(Clone, Debug)]
@@ -54,6 +54,8 @@ pub struct SweptRepository {
     pub checks: Vec<SweptCheck>,
     /// In the order of its file.
     pub rules: Vec<SweptRule>,
+    /// The path of the file that holds its verified patches, if it has any.
+    pub patch_file: Option<String>,
 }
 
 /// One rule of a repository, and what its guard found.
@@ -130,6 +132,42 @@ pub struct TrackedFinding {
     pub life: Life,
     pub first_seen: Timestamp,
     pub finding: Finding,
+    /// Only a finding that is new or back has one.
+    pub attribution: Option<Box<Attribution>>,
+}
+
+/// Whom a finding concerns.
+#[derive(Clone, Debug)]
+pub struct Attribution {
+    /// Exactly one of these two is set.
+    pub commit: Option<LineCommit>,
+    pub no_commit: Option<NoCommit>,
+    /// As CODEOWNERS writes them.
+    pub owners: Vec<String>,
+}
+
+/// The commit that last changed a finding's lines. `.mailmap` has been applied to its author.
+#[derive(Clone, Debug)]
+pub struct LineCommit {
+    pub id: String,
+    pub author: String,
+    pub email: String,
+    pub authored: Option<Timestamp>,
+    pub subject: String,
+}
+
+/// Why no commit is named for a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NoCommit {
+    NoLine,
+    Untracked,
+    Uncommitted,
+    /// The file is not what was inspected.
+    FileChanged,
+    ShallowClone,
+    PartialClone,
+    Failed,
 }
 
 /// Where a finding stands in a sweep's history.

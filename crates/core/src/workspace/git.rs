@@ -18,6 +18,8 @@ const OVERRIDES: &[(&str, &str)] = &[
     ("core.hooksPath", "/dev/null"),
     ("core.alternateRefsCommand", ""),
     ("log.showSignature", "false"),
+    // It could name any file of the host's.
+    ("mailmap.file", "/dev/null"),
     ("submodule.recurse", "false"),
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),

@@ -2,6 +2,7 @@
 //! A target is not trusted, so nothing in it may make the host run a program or leave the target.
 
 mod base;
+mod blame;
 mod blobs;
 mod change;
 pub mod config;

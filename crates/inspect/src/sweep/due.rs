@@ -215,6 +215,7 @@ pub fn show(check_history: &CheckHistory, result: &CheckResult, reach: Reach) ->
             life: record.life,
             first_seen: record.first_seen,
             finding: record.finding.clone(),
+            attribution: None,
         })
         .collect();
     findings.sort_by_key(|tracked| std::cmp::Reverse(tracked.finding.severity));
@@ -270,6 +271,7 @@ pub fn unswept(
         prefix: String::new(),
         anchor: None,
         rules: Vec::new(),
+        patch_file: None,
         checks: check_histories.into_iter().map(check).collect(),
     }
 }

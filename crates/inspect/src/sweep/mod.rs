@@ -1,11 +1,13 @@
 //! `doublecheck sweep`: many repositories, only what changed, and a memory of each finding. One
 //! repository's trouble is a value in the night, and stops no other.
 
+mod attribution;
 mod check_history;
 mod due;
 mod guards;
 mod history;
 mod manifest;
+mod owners;
 mod sources;
 mod sweep_plan;
 mod turns;
@@ -204,6 +206,7 @@ impl Sweep {
         page_of: impl FnOnce(Night) -> Page,
         write: impl FnOnce(&Page, &Path) -> Result<()>,
     ) -> Result<Page> {
+        self.attribute(&mut repositories, stopped);
         let checks = repositories
             .iter_mut()
             .flat_map(|repository| &mut repository.checks);

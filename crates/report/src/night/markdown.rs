@@ -1,7 +1,7 @@
 //! A night in GitHub's markdown, for a job summary. What matters most comes first.
 
-use super::rules;
 use super::verdict::{self, Gap, SweptFinding};
+use super::{attribution, rules};
 use crate::html::figures::Cost;
 use crate::markdown::{BoundedMarkdown, at_same_place, code, finding_at, inline};
 use crate::published;
@@ -93,6 +93,13 @@ fn in_full(found: Vec<SweptFinding>) -> String {
     )];
     let others = names.iter().zip(&found).skip(1);
     parts.extend(others.map(|(name, (.., other))| at_same_place(prefix, name, &other.finding)));
+    // As code, so that a pasted summary notifies nobody.
+    let facts = first
+        .attribution
+        .iter()
+        .flat_map(|it| attribution::facts(it));
+    let facts = Vec::from_iter(facts.map(|(name, text)| format!("{name}: {}", code(&text))));
+    parts.extend((!facts.is_empty()).then(|| facts.join(" · ")));
     parts.join("\n\n")
 }
 

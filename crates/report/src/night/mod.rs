@@ -1,5 +1,6 @@
 //! The morning page: one sweep's results in every form, all made from a redacted night.
 
+mod attribution;
 mod html;
 mod markdown;
 mod plot;

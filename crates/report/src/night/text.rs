@@ -2,8 +2,8 @@
 
 use console::Style;
 
-use super::rules;
 use super::verdict::{self, SweptFinding};
+use super::{attribution, rules};
 use crate::published;
 use crate::text::{TerminalStyle, diagnostic};
 use doublecheck_core::types::night::{Life, Night, Reach};
@@ -85,9 +85,16 @@ fn results(night: &Night, terminal: TerminalStyle) -> Vec<String> {
     news.sort_by_key(|place| place[0].2.finding.severity);
     for place in news {
         let names = verdict::names(&place);
-        let findings: Vec<_> = place.into_iter().map(in_full).collect();
+        let findings: Vec<_> = place.iter().copied().map(in_full).collect();
         let others = names.iter().map(String::as_str).zip(&findings).skip(1);
-        lines.push(diagnostic(&names[0], &findings[0], others, terminal) + "\n");
+        let facts = place[0]
+            .2
+            .attribution
+            .iter()
+            .flat_map(|it| attribution::facts(it));
+        let facts = facts.map(|(name, text)| format!("{name}: {}\n", printable(&text)));
+        lines.push(diagnostic(&names[0], &findings[0], others, terminal));
+        lines.push(facts.collect());
     }
     for life in [Life::Fixed, Life::Dismissed] {
         for place in verdict::places(night, &[life]) {
