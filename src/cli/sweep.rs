@@ -15,6 +15,7 @@ use doublecheck_core::types::night::SweptRepository;
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::text::{count, printable};
 use doublecheck_core::types::{CheckResult, Environment, Exit, Run};
+use doublecheck_gate::project::find_test_commands;
 use doublecheck_gate::rules;
 use doublecheck_inspect::check;
 use doublecheck_inspect::sweep::{Progress, Sweep, SweepRequest};
@@ -41,6 +42,9 @@ pub struct SweepArgs {
     /// Like --all, but a budget that runs out on older pending files is no error
     #[arg(long)]
     backfill: bool,
+    /// Attach a verified patch to each new finding; no repository is changed
+    #[arg(long)]
+    fix: bool,
     /// Wait for another sweep of this state to end
     #[arg(long)]
     wait: bool,
@@ -79,6 +83,7 @@ pub fn run(args: SweepArgs, env: &Environment) -> Result<Exit> {
         full: args.full,
         backfill: args.backfill,
         wait: args.wait,
+        fix: args.fix.then_some(find_test_commands),
         judge_rules: rules::judge_for_sweep,
         inspection: check::RunRequest {
             checks_dirs: args.checks_dir,
@@ -153,6 +158,10 @@ impl Progress for Display {
         if checks > 0 {
             self.begin(Some(&format!("{} to run", count(checks, "check"))), checks);
         }
+    }
+
+    fn fixing(&self, findings: usize) {
+        self.line(&format!("{} to fix", count(findings, "finding")));
     }
 
     fn settled(&self, repository: &str, result: &CheckResult, run_dir: &Path) {

@@ -1,8 +1,10 @@
 //! `sweep`, held to `docs/sweep.md`.
 
+mod attribution;
 mod clones;
 mod due;
 mod engine;
+mod fixes;
 mod fleet;
 mod life;
 mod repositories;

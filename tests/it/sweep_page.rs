@@ -78,7 +78,7 @@ fn click(browser: &mut Browser, selector: &str) {
 
 /// The one run of a file that meets the schema.
 #[track_caller]
-fn valid_sarif(text: &str) -> Value {
+pub fn valid_sarif(text: &str) -> Value {
     let schema = include_str!("../schemas/sarif-2.1.0.json").replace("{2}]?$", "{2}$");
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     let schema = serde_json::from_str(&schema).unwrap();

@@ -41,6 +41,7 @@ pub struct FindingHistory {
 impl FindingHistory {
     /// Takes the life that its finding calls for, now that it is known to be there.
     fn live(&mut self, finding: &Finding) {
+        let fix = self.finding.fix.take().filter(|_| self.life.stands());
         self.finding = finding.clone();
         if let Some(basis) = &finding.basis {
             self.file_id.clone_from(&basis.file);
@@ -54,6 +55,7 @@ impl FindingHistory {
             (false, life) if life.stands() => (self.life, self.news) = (Life::Dismissed, true),
             _ => {}
         }
+        self.finding.fix = fix.filter(|_| self.life.stands());
     }
 }
 
@@ -63,6 +65,8 @@ impl CheckHistory {
         let finding = |record: &FindingHistory| {
             let mut finding = record.finding.clone();
             Dismissals::undo(&mut finding);
+            // It stays with the record, whatever the engine makes of the finding.
+            finding.fix = None;
             if finding.basis.is_none() {
                 // An older history has no id for a folder, which is no reason to think it changed.
                 let id = match finding.fileless {
@@ -124,6 +128,7 @@ impl CheckHistory {
         {
             let record = &mut self.records[*at];
             (record.news, record.life) = (record.life.stands(), Life::Fixed);
+            record.finding.fix = None;
         }
     }
 
@@ -131,6 +136,7 @@ impl CheckHistory {
     pub fn retire(&mut self) {
         for record in self.records.iter_mut().filter(|it| it.life.stands()) {
             (record.life, record.news) = (Life::Dismissed, true);
+            record.finding.fix = None;
         }
     }
 

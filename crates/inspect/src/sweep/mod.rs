@@ -4,10 +4,12 @@
 mod attribution;
 mod check_history;
 mod due;
+mod fixes;
 mod guards;
 mod history;
 mod manifest;
 mod owners;
+mod patches;
 mod sources;
 mod sweep_plan;
 mod turns;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
+pub use self::fixes::FindTestCommands;
 pub use self::guards::JudgeRules;
 use self::history::SweepHistory;
 use self::manifest::Manifest;
@@ -43,6 +46,8 @@ pub struct SweepRequest {
     pub full: bool,
     pub backfill: bool,
     pub wait: bool,
+    /// Set if new findings are to get patches.
+    pub fix: Option<FindTestCommands>,
     /// What is asked of each repository.
     pub inspection: check::RunRequest,
     pub judge_rules: JudgeRules,
@@ -51,6 +56,7 @@ pub struct SweepRequest {
 /// Told how the sweep goes, beyond the runner's events.
 pub trait Progress {
     fn queued(&self, checks: usize);
+    fn fixing(&self, findings: usize);
     fn settled(&self, repository: &str, result: &CheckResult, run_dir: &Path);
     /// A repository's run has ended, and its page can be written.
     fn finished(&self, run: Run, run_dir: &Path) -> Result<()>;
@@ -127,7 +133,14 @@ impl Sweep {
 
         let lock = lock(&request.state, request.wait, waiting)?;
         request.state = request.state.canonicalize()?;
-        let generated = ["lock", "history.db*", "clones/", "runs/", "report/"];
+        let generated = [
+            "lock",
+            "history.db*",
+            "clones/",
+            "runs/",
+            "report/",
+            "patches/",
+        ];
         git_ignore::patterns(&request.state, &generated, env);
         let history = SweepHistory::open(&request.state.join("history.db"))?;
         Ok(Self {
@@ -206,6 +219,7 @@ impl Sweep {
         page_of: impl FnOnce(Night) -> Page,
         write: impl FnOnce(&Page, &Path) -> Result<()>,
     ) -> Result<Page> {
+        self.keep_patches(&mut repositories)?;
         self.attribute(&mut repositories, stopped);
         let checks = repositories
             .iter_mut()

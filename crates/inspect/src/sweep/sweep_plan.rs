@@ -32,13 +32,14 @@ pub struct SweepPlan {
     pub repositories: Vec<SweptRepository>,
     due: Vec<DueCheck>,
     guard_commands: Vec<GuardCommand>,
+    has_fixes: bool,
     pub(super) stopped: Option<Stop>,
     pub(super) warnings: Vec<String>,
 }
 
 impl SweepPlan {
     pub fn needs_sandboxes(&self) -> bool {
-        !self.due.is_empty() || !self.guard_commands.is_empty()
+        !self.due.is_empty() || !self.guard_commands.is_empty() || self.has_fixes
     }
 }
 
@@ -76,6 +77,7 @@ impl Sweep {
         Ok(SweepPlan {
             due: due.concat(),
             guard_commands: guard_commands.into_iter().flatten().collect(),
+            has_fixes: self.has_fixes_to_make(&repositories),
             stopped: None,
             warnings,
             repositories,
@@ -159,6 +161,7 @@ impl Sweep {
             repositories: (&mut sweep_plan.repositories[..]).into(),
             visited: Default::default(),
             unfinished: Default::default(),
+            tried: Default::default(),
         };
         let guard_commands = std::mem::take(&mut sweep_plan.guard_commands);
         sweep_plan.stopped = in_progress

@@ -1,7 +1,7 @@
 //! The night's inspections: each repository's checks go to the engine, the stalest first.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use futures::TryStreamExt;
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::due::{self, RepositorySurvey};
+use super::fixes::FindingKey;
 use super::guards::GuardCommand;
 use super::{Progress, Sweep};
 use crate::check::{self, PlannedCheck, RunInProgress, Schedule};
@@ -38,6 +39,8 @@ pub struct SweepInProgress<'a> {
     pub visited: RefCell<BTreeSet<usize>>,
     /// The turns that left pending files.
     pub unfinished: RefCell<Vec<DueCheck>>,
+    /// The findings that have had their turn to be fixed, with their repository's place.
+    pub tried: RefCell<HashSet<(usize, FindingKey)>>,
 }
 
 impl SweepInProgress<'_> {
@@ -64,9 +67,14 @@ impl SweepInProgress<'_> {
         // cannot use up the night.
         self.take(due, false).await?;
         let stopped = self.runner.stop_signal.reason();
-        if stopped.is_none() && (settings.all || request.backfill) {
+        // A backfill leaves nothing of the budget, so tonight's findings cannot wait for it.
+        if request.backfill {
+            self.make_fixes().await?;
+        }
+        if self.runner.stop_signal.reason().is_none() && (settings.all || request.backfill) {
             self.take(self.unfinished.take(), true).await?;
         }
+        self.make_fixes().await?;
         // A backfill is meant to use up the budget.
         let is_error = |stop: &Stop| *stop != Stop::Budget || !request.backfill;
         Ok(self

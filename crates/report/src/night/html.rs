@@ -9,12 +9,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::plot::{self, Plot};
-use super::{rules, verdict};
+use super::{attribution, rules, verdict};
 use crate::html::figures::{Cost, duration};
 use crate::html::page::HtmlPage;
-use crate::published;
+use crate::html::{FindingData, PatchRoom};
+use crate::{fix, published};
 use doublecheck_core::types::night::{
-    Counts, DueReason, Life, Night, Reach, SweptCheck, TrackedFinding,
+    Counts, DueReason, Life, Night, Reach, SweptCheck, SweptRepository, TrackedFinding,
 };
 use doublecheck_core::types::{RelativePath, RuleState, Severity};
 
@@ -48,6 +49,7 @@ struct View<'a> {
     more_warnings: usize,
     counts: Counts,
     back: usize,
+    fix_tally: Option<String>,
     dismissed: usize,
     severities: [(Severity, usize); 4],
     reaches: [(Reach, &'static str, usize); 6],
@@ -158,6 +160,7 @@ impl<'a> View<'a> {
             warnings: warnings.by_ref().take(MAX_WARNINGS).collect(),
             more_warnings: warnings.count(),
             counts: night.counts(),
+            fix_tally: verdict::fix_tally(night),
             back: news.iter().filter(|it| verdict::is_back(it)).count(),
             dismissed: verdict::places(night, &[Life::Dismissed]).len(),
             severities: [
@@ -196,6 +199,8 @@ struct Row<'a> {
     error: Option<&'a str>,
     prefix: &'a str,
     guarded: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    apply: Option<String>,
     cells: Vec<Cell<'a>>,
 }
 
@@ -224,8 +229,16 @@ struct Cell<'a> {
 
 #[derive(Serialize)]
 struct Entry<'a> {
+    life: Life,
+    first_seen: Timestamp,
     #[serde(flatten)]
-    tracked: &'a TrackedFinding,
+    finding: FindingData,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    author: Option<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    owners: &'a [String],
     /// The findings of several checks that are shown as one place have the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<usize>,
@@ -246,12 +259,23 @@ impl<'a> Data<'a> {
         for (group, place) in shared.filter(|place| place.len() > 1).enumerate() {
             groups.extend(place.iter().map(|(.., it)| (ptr::from_ref(*it), group)));
         }
-        let entry = |tracked| Entry {
-            group: groups.get(&ptr::from_ref(tracked)).copied(),
-            tracked,
+        let mut room = PatchRoom::default();
+        let mut entry = |repository: &SweptRepository, tracked: &'a TrackedFinding| {
+            let (finding, attribution) = (&tracked.finding, tracked.attribution.as_deref());
+            let patch = finding.fix.as_deref().and_then(fix::verified_patch);
+            let apply = patch.and_then(|_| verdict::how_to_apply(repository));
+            Entry {
+                life: tracked.life,
+                first_seen: tracked.first_seen,
+                finding: FindingData::new(finding, &repository.prefix, apply, &mut room),
+                commit: attribution.map(attribution::commit),
+                author: attribution.and_then(|it| Some(&*it.commit.as_ref()?.author)),
+                owners: attribution.map_or(&[], |it| &it.owners),
+                group: groups.get(&ptr::from_ref(tracked)).copied(),
+            }
         };
         let (mut checks, mut places) = (Vec::new(), HashMap::new());
-        let mut cell = |check: &'a SweptCheck| Cell {
+        let mut cell = |repository: &SweptRepository, check: &'a SweptCheck| Cell {
             check: *places
                 .entry((check.name.as_str(), check.description.as_deref()))
                 .or_insert_with_key(|key| {
@@ -265,7 +289,7 @@ impl<'a> Data<'a> {
             cost: (check.usage.tokens() > 0).then(|| check.usage.into()),
             pending: (check.unseen_count > 0).then_some((check.unseen_count, &check.unseen)),
             report: check.report.as_deref(),
-            findings: check.findings.iter().map(entry).collect(),
+            findings: Vec::from_iter(check.findings.iter().map(|it| entry(repository, it))),
         };
         let rows = night.repositories.iter().map(|repository| Row {
             name: &repository.name,
@@ -274,7 +298,8 @@ impl<'a> Data<'a> {
             error: repository.error.as_deref(),
             prefix: &repository.prefix,
             guarded: repository.is_guarded(),
-            cells: repository.checks.iter().map(&mut cell).collect(),
+            apply: verdict::how_to_apply(repository),
+            cells: Vec::from_iter(repository.checks.iter().map(|it| cell(repository, it))),
         });
         let repositories = rows.collect();
         Self {

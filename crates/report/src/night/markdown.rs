@@ -4,7 +4,7 @@ use super::verdict::{self, Gap, SweptFinding};
 use super::{attribution, rules};
 use crate::html::figures::Cost;
 use crate::markdown::{BoundedMarkdown, at_same_place, code, finding_at, inline};
-use crate::published;
+use crate::{fix, published};
 use doublecheck_core::types::night::{Life, Night, NightTotals, SweptRepository, SweptRule};
 use doublecheck_core::types::text::count;
 
@@ -105,12 +105,14 @@ fn in_full(found: Vec<SweptFinding>) -> String {
 
 fn in_brief(found: Vec<SweptFinding>) -> String {
     let (first, names) = (&found[0].2.finding, verdict::names(&found));
+    let fix = first.fix.as_deref().map(fix::label);
     format!(
-        "- **{}** · {} · {} · {}",
+        "- **{}** · {} · {} · {}{}",
         first.severity,
         Vec::from_iter(names.iter().map(|name| code(name))).join(", "),
         place(found[0]),
-        inline(&published::title(first))
+        inline(&published::title(first)),
+        fix.map_or(String::new(), |label| format!(" · fix {label}"))
     )
 }
 

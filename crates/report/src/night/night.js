@@ -66,15 +66,19 @@ function button(className, action, ...children) {
 
 function card(place, open) {
   const [finding, ...others] = place;
-  const { line, cell } = finding;
+  const { line, cell, commit, owners = [] } = finding;
   const life = place.some((f) => f.life === "new") ? "new" : finding.life;
   const name = (f) => `${f.cell.repository.name}/${f.cell.name}`;
   const footnote = (f) => [`First seen ${minute(f.first_seen)}. Id `, element("code", "", f.fingerprint)];
   const facts = element("span", "facts",
     ...place.map((f) => element("span", "", name(f))),
     element("code", "", cell.repository.prefix + finding.path + (line ? `:${line}` : "")),
+    finding.author && element("span", "author", `by ${finding.author}`),
+    owners.length && element("span", "owners", owners.length > 3 ? `${owners.slice(0, 2).join(" ")} and ${owners.length - 2} more` : owners.join(" ")),
     life !== "open" && element("span", `tag ${life}`, life === "back" ? "back again" : life));
   const node = findingCard(finding, facts, ...footnote(finding));
+  const row = (name, text) => (text ? [element("dt", "", name), element("dd", "", text)] : []);
+  if (commit) node.querySelector(".body").prepend(element("dl", "attribution", ...row("Commit", commit), ...row(owners.length > 1 ? "Owners" : "Owner", owners.join(" "))));
   node.querySelector(".body").append(...others.map((f) => samePlace(f, `By ${name(f)}. `, ...footnote(f))));
   node.open = open;
   return node;
@@ -97,7 +101,7 @@ function list(parent, items, opened, size = FIRST) {
 function filterFindings() {
   const words = wordsOf("search");
   const severity = byId("severity").value;
-  const text = (f) => (f.text ??= [f.title, f.path, f.detail, f.quote, `${f.cell.repository.name}/${f.cell.name}`].join("\n").toLowerCase());
+  const text = (f) => (f.text ??= [f.title, f.path, f.detail, f.quote, f.author && f.commit, ...(f.owners ?? []), `${f.cell.repository.name}/${f.cell.name}`].join("\n").toLowerCase());
   const matches = findings.filter((f) => (!severity || f.severity === severity) && words.every((word) => text(f).includes(word)));
   const filtered = matches.length < findings.length;
   byId("found").textContent = filtered ? `${number(byPlace(matches).length)} of ${number(byPlace(findings).length)}` : "";
@@ -140,12 +144,13 @@ function showCell(cell) {
     report && element("small", "", "Full report: ", element("code", "", report)));
 }
 
-function showRepository({ name, source, commit, error, cells }) {
+function showRepository({ name, source, commit, error, apply, cells }) {
   const cards = element("div", "");
   list(cards, byPlace(findings.filter((f) => f.cell.repository.name === name)), 0);
   show(name,
     element("p", "facts", element("code", "", source), commit && element("code", "", commit.slice(0, 12)), fact(count(cells.length, "check"))),
     error && element("p", "notice", error),
+    apply && element("p", "apply", ...apply.split("`").map((part, at) => (at % 2 ? element("code", "", part) : part))),
     cards);
 }
 

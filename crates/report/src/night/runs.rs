@@ -61,13 +61,25 @@ fn empty(page: &NightPage) -> Run {
     }
 }
 
+/// Makes all its paths begin with its repository's name.
+pub fn name_paths(repository: &SweptRepository, finding: &mut Finding) {
+    let others = finding.also_at.iter_mut().map(|place| &mut place.path);
+    let patch = finding.fix.iter_mut().flat_map(|fix| &mut fix.patch);
+    let patched = patch
+        .flat_map(|it| &mut it.files)
+        .map(|file| &mut file.path);
+    for path in others.chain(patched).chain([&mut finding.path]) {
+        *path = format!("{}/{}{path}", repository.name, repository.prefix).into();
+    }
+}
+
 fn set_apart(repository: &SweptRepository, finding: &mut Finding) {
     let SweptRepository { name, prefix, .. } = repository;
-    finding.fingerprint = format!("{name}/{}", finding.fingerprint).into();
-    finding.path = format!("{name}/{prefix}{}", finding.path).into();
-    for place in &mut finding.also_at {
-        place.path = format!("{name}/{prefix}{}", place.path).into();
+    let earlier = finding.fix.iter_mut().flat_map(|fix| &mut fix.after);
+    for id in earlier.chain([&mut finding.fingerprint]) {
+        *id = format!("{name}/{id}").into();
     }
+    name_paths(repository, finding);
     // A run has one anchor, and this finding belongs at its own repository's.
     if std::mem::take(&mut finding.fileless) {
         let folder = finding.path.trim_end_matches("/.");

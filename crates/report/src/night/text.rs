@@ -3,9 +3,9 @@
 use console::Style;
 
 use super::verdict::{self, SweptFinding};
-use super::{attribution, rules};
-use crate::published;
+use super::{attribution, rules, runs};
 use crate::text::{TerminalStyle, diagnostic};
+use crate::{fix, published};
 use doublecheck_core::types::night::{Life, Night, Reach};
 use doublecheck_core::types::text::{count, printable};
 use doublecheck_core::types::{Finding, RuleState};
@@ -64,10 +64,7 @@ fn dry_run(night: &Night) -> Vec<String> {
 /// Its paths begin with its repository's name.
 fn in_full((repository, _, tracked): SweptFinding) -> Finding {
     let mut finding = tracked.finding.clone();
-    let others = finding.also_at.iter_mut().map(|place| &mut place.path);
-    for path in others.chain([&mut finding.path]) {
-        *path = format!("{}/{}{path}", repository.name, repository.prefix).into();
-    }
+    runs::name_paths(repository, &mut finding);
     if tracked.life == Life::Back {
         finding.title += " (back again)";
     }
@@ -107,6 +104,20 @@ fn results(night: &Night, terminal: TerminalStyle) -> Vec<String> {
             let life = styled(Style::new().green(), &life.to_string());
             lines.push(format!("{life}: {}", printable(&text)));
         }
+    }
+    let mut older = verdict::standing(night).filter_map(|(repository, check, tracked)| {
+        let fix = (tracked.finding.fix.as_ref()).filter(|_| tracked.life == Life::Open)?;
+        let (name, finding) = (verdict::name(repository, check), &tracked.finding);
+        let (label, title) = (fix::label(fix), published::title(finding));
+        let text = format!("open, fix {label}: {name}: {}: {title}", finding.place());
+        Some(printable(&text).into_owned())
+    });
+    lines.extend(older.by_ref().take(MAX_NAMES));
+    let rest = older.count();
+    lines.extend((rest > 0).then(|| format!("open: the fixes of {rest} more are on the page")));
+    for repository in &night.repositories {
+        let advice = verdict::how_to_apply(repository);
+        lines.extend(advice.map(|it| printable(&it).into_owned()));
     }
     for (repository, rule) in rules::unmet(night) {
         let style = match rule.outcome.state {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::rules;
 use crate::coverage::Pending;
-use doublecheck_core::types::Exit;
+use crate::fix;
 use doublecheck_core::types::night::{DueReason, Life, Night, Reach, SweptCheck, SweptRepository};
 pub use doublecheck_core::types::night_places::{NEWS, SweptFinding, places, places_in, reached};
 use doublecheck_core::types::text::count;
+use doublecheck_core::types::{Exit, shell};
 
 pub const PENDING_ADVICE: &str = "Later nights go on; `--all` or a budget finishes sooner.";
 
@@ -123,14 +124,34 @@ pub fn summary(night: &Night) -> String {
     let (counts, checks) = (night.counts(), count(night.checks().count(), "check"));
     let scope = format!("{}, {checks}: ", repositories(night.repositories.len()));
     let rules = rules::tally(night).map_or(String::new(), |it| format!("rules: {it}; "));
+    let fixes = fix_tally(night).map_or(String::new(), |it| format!("{it}; "));
     format!(
-        "{}; findings: {} new, {} fixed, {} standing; {rules}{}",
+        "{}; findings: {} new, {} fixed, {} standing; {fixes}{rules}{}",
         (scope + &tallies.join(", ")).trim_end_matches([':', ' ']),
         counts.new,
         counts.fixed,
         counts.standing,
         night.usage
     )
+}
+
+pub fn standing(night: &Night) -> impl Iterator<Item = SweptFinding<'_>> {
+    night.checks().flat_map(|(repository, check)| {
+        let findings = check.findings.iter().filter(|it| it.life.stands());
+        findings.map(move |tracked| (repository, check, tracked))
+    })
+}
+
+pub fn fix_tally(night: &Night) -> Option<String> {
+    fix::tally(standing(night).map(|(.., tracked)| &tracked.finding))
+}
+
+pub fn how_to_apply(repository: &SweptRepository) -> Option<String> {
+    let file = shell::quote(repository.patch_file.as_ref()?);
+    Some(format!(
+        "To apply all patches of {}, run `git apply {file}` at the top of its checkout.",
+        repository.name
+    ))
 }
 
 pub fn warnings(night: &Night) -> impl Iterator<Item = String> {
