@@ -115,7 +115,7 @@ fn a_new_finding_gets_a_patch_that_git_applies_and_that_is_paid_for_once() {
 }
 
 #[test]
-fn a_patch_follows_its_lines_and_is_made_anew_once_it_no_longer_applies() {
+fn a_patch_is_dropped_and_made_anew_once_its_file_is_edited_anywhere() {
     let fleet = fleet(&["api"], &["x"]);
     let lay = |top: &str, next: &str| {
         let code = format!("{top}\n{PADDING}\n{}\n{next}\n", fault("x"));
@@ -126,7 +126,7 @@ fn a_patch_follows_its_lines_and_is_made_anew_once_it_no_longer_applies() {
 
     lay("top();\nmore();", "next();");
     let night = fleet.night(&["--fix"], 0);
-    assert!(tries(&night).is_empty());
+    assert_eq!(tries(&night), ["api x"]);
     assert_eq!(
         fix(&night, "api", "x")["patch"]["files"][0]["edits"][0]["line"],
         7
@@ -136,7 +136,7 @@ fn a_patch_follows_its_lines_and_is_made_anew_once_it_no_longer_applies() {
         &["apply", "--check", "../../state/patches/api.patch"],
     );
 
-    lay("top();\nmore();", "other();");
+    lay("top();\nother();", "next();");
     let night = fleet.night(&[], 0);
     expect_outcome(&night, "api", "x", "not-reached");
     assert!(night.repository("api")["patch_file"].is_null());

@@ -1,5 +1,5 @@
-//! The patches of earlier nights. Each stays with its finding while it applies, and those of one
-//! repository are one file in the state.
+//! The patches of earlier nights. Each stays with its finding until a file that it changes is edited,
+//! and those of one repository are one file in the state.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -12,7 +12,7 @@ use super::fixes::without_patch;
 use super::sources::RepositorySource;
 use doublecheck_core::types::fix::{Fix, FixOutcome};
 use doublecheck_core::types::night::{Life, SweptCheck, SweptRepository};
-use doublecheck_core::types::patch::{FilePatch, Patch};
+use doublecheck_core::types::patch::Patch;
 use doublecheck_core::types::{Fingerprint, Usage};
 use doublecheck_core::workspace::{Target, files};
 
@@ -25,8 +25,8 @@ pub fn has_patches(checks: &[SweptCheck]) -> bool {
 }
 
 impl Sweep {
-    /// Fits each verified patch to the files as they are, and gives all of them as one diff. A finding
-    /// whose patch no longer applies is owed another.
+    /// Gives, as one diff, the verified patches whose files are as they were. A finding whose patch
+    /// was verified on other content is owed another.
     pub(super) fn fit_patches(
         &self,
         source: &RepositorySource,
@@ -54,12 +54,11 @@ impl Sweep {
             match ready.and_then(|_| fit(fix, &kept, &target, &mut texts)) {
                 Some(patch) => {
                     fix.after.retain(|id| kept.contains(id));
-                    fix.patch = fix.patch.as_ref().and(Some(patch.clone()));
                     kept.insert(id.clone());
                     patches.push(patch);
                 }
                 None => {
-                    let reason = "its patch no longer applies, and `sweep --fix` makes another";
+                    let reason = "the code has changed since its patch was verified, and `sweep --fix` makes another";
                     *fix = without_patch(FixOutcome::NotReached, reason);
                 }
             }
@@ -135,7 +134,7 @@ impl Sweep {
     }
 }
 
-/// The patch as it applies to `texts`, which it then changes. `kept` are the patches in those.
+/// The patch, if `texts` are what it was verified on. It then changes them. `kept` are the patches in those.
 fn fit(
     fix: &Fix,
     kept: &HashSet<Fingerprint>,
@@ -146,28 +145,24 @@ fn fit(
         // Other patches mend this fault too, so it needs them all.
         return (fix.after.iter().all(|id| kept.contains(id))).then(Patch::default);
     };
-    let (mut files, mut patched) = (Vec::new(), Vec::new());
+    let mut patched = Vec::new();
     for file in &patch.files {
         let before = match texts.get(&*file.path) {
             Some(text) => text.clone(),
             None => read(target, &file.path).ok()?,
         };
         let id = before.as_ref().map(|it| target.content_id(it.as_bytes()));
-        let after = match (&before, &file.before, &file.after) {
-            (_, _, None) if id == file.before => None,
-            _ if id == file.before => Some(file.applied_to(before.as_deref().unwrap_or_default())?),
-            (Some(text), Some(_), Some(_)) => Some(moved(file, text)?.applied_to(text)?),
-            _ => return None,
+        if id != file.before {
+            return None;
+        }
+        let after = match &file.after {
+            Some(_) => Some(file.applied_to(before.as_deref().unwrap_or_default())?),
+            None => None,
         };
-        let [old, new] = [&before, &after].map(Option::as_deref);
-        files.push(match id == file.before {
-            true => file.clone(),
-            false => FilePatch::between(&file.path, old, new, file.executable, target),
-        });
         patched.push((file.path.to_string(), after));
     }
     texts.extend(patched);
-    Some(Patch { files })
+    Some(patch.clone())
 }
 
 fn read(target: &Target, path: &str) -> Result<Option<String>> {
@@ -178,24 +173,4 @@ fn read(target: &Target, path: &str) -> Result<Option<String>> {
     );
     let bytes = files::if_present(files::read(&file, files::MAX_SOURCE_BYTES))?;
     Ok(bytes.map(String::from_utf8).transpose()?)
-}
-
-/// The same edits in a text that changed elsewhere. Each must have one place with all its lines around it.
-fn moved(file: &FilePatch, text: &str) -> Option<FilePatch> {
-    let (lines, mut file) = (Vec::from_iter(text.split_inclusive('\n')), file.clone());
-    for edit in &mut file.edits {
-        let old = [&edit.above[..], &edit.removed, &edit.below].concat();
-        // With no line on one side, it was made at that end of the file.
-        let fits = |(at, window): &(usize, &[&str])| {
-            **window == *old
-                && (!edit.above.is_empty() || *at == 0)
-                && (!edit.below.is_empty() || at + old.len() == lines.len())
-        };
-        let places = lines.windows(old.len().max(1)).enumerate().filter(fits);
-        let [(at, _)] = Vec::from_iter(places.take(2))[..] else {
-            return None;
-        };
-        edit.line = (at + edit.above.len() + 1).try_into().ok()?;
-    }
-    Some(file)
 }
