@@ -8,6 +8,7 @@ on_both_forges!(
     a_finding_without_a_thread_is_waived_by_its_id,
     a_waived_or_resolved_thread_is_not_posted_again_when_its_line_moves,
     a_waiver_is_for_one_target_only,
+    an_id_in_another_findings_thread_waives_the_finding_that_it_names,
 );
 
 const WAIVER: &str = "/doublecheck dismiss it's meant, @all";
@@ -163,6 +164,24 @@ fn a_waived_or_resolved_thread_is_not_posted_again_when_its_line_moves(start: St
         forge.pull().reply(2, "bob", WAIVER);
         check_and_post(&env, &forge, 0);
     }
+}
+
+fn an_id_in_another_findings_thread_waives_the_finding_that_it_names(start: Start) {
+    let (env, forge) = pull_request(start);
+    forge.pull().writers = vec!["bob".into()];
+    found(&env, vec![at("inside", 2), at("far-away", 900)]);
+    post_twice(&env, &forge);
+    assert_eq!(forge.pull().inline.len(), 1);
+    forge
+        .pull()
+        .reply(0, "bob", "/doublecheck dismiss far-away it is meant");
+    post_twice(&env, &forge);
+    let said = summary(&forge);
+    let request = said.lines().find(|it| it.contains("From `bob`")).unwrap();
+    assert!(
+        request.contains("far-away") && !request.contains("inside"),
+        "{said}"
+    );
 }
 
 fn a_waiver_is_for_one_target_only(start: Start) {

@@ -91,10 +91,10 @@ impl WaiverRequests {
                 continue;
             };
             for text in dismiss_command::arguments(&comment.body) {
-                let about = match comment.reply_to.and_then(thread) {
-                    Some((marker, record)) => Some((marker, record, &*text)),
-                    None => named(ours, prefix, &text),
-                };
+                // An id says which finding is meant, in whichever thread it is written.
+                let replied_to = comment.reply_to.and_then(thread);
+                let about = named(ours, prefix, &text)
+                    .or(replied_to.map(|(marker, record)| (marker, record, &*text)));
                 let objection = match about {
                     Some((marker, ..)) if marker.target != prefix => continue,
                     None => Some(Objection::NoFinding),
