@@ -10,6 +10,8 @@ use crate::formats::SECRET;
 use crate::inspector::{REPORT, finding};
 use crate::sweep_page::valid_sarif;
 
+/// In `B`, this mends the faults of every file.
+const GUARD: &str = "guardAll";
 const PADDING: &str = "a();\nb();\nc();\nd();";
 
 fn is_fix(visit: &Visit) -> bool {
@@ -36,7 +38,7 @@ fn work(visit: &Visit) -> Reply {
     let look = |path: &String| {
         let found = quote(format!(",{}", finding(path, &fault)));
         format!(
-            "cat {path}; grep -qF {} {path} && all=$all{found}; ",
+            "cat {path}; grep -qF {} {path} && ! grep -qs {GUARD} {B} && all=$all{found}; ",
             quote(&fault)
         )
     };
@@ -145,6 +147,26 @@ fn a_patch_is_dropped_and_made_anew_once_its_file_is_edited_anywhere() {
     let night = fleet.night(&["--fix"], 0);
     assert_eq!(tries(&night), ["api x"]);
     apply(&fleet, &night, "api");
+}
+
+#[test]
+fn a_patch_of_another_file_is_dropped_once_the_findings_file_is_edited() {
+    let fleet = fleet(&["api"], &["x"]);
+    fleet.plant("api", A, "x").script(|visit| {
+        let (target, report) = (quote(visit.target.to_string_lossy()), quote(REPORT));
+        let guard = format!(
+            "cd {target}; printf %s {report} > {SCRATCH}/report.md; echo '{GUARD}();' >> {B}"
+        );
+        Some(match is_fix(visit) {
+            true => visit.run(&guard),
+            false => work(visit),
+        })
+    });
+    expect_outcome(&fleet.night(&["--fix"], 0), "api", "x", "verified");
+
+    let night = fleet.append("api", A, "more();").night(&[], 0);
+    expect_outcome(&night, "api", "x", "not-reached");
+    assert!(night.repository("api")["patch_file"].is_null());
 }
 
 #[test]

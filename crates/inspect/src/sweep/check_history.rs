@@ -5,7 +5,9 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
+use super::patches::outdated;
 use crate::check::{Baseline, Dismissals};
+use doublecheck_core::types::fix::FixOutcome;
 use doublecheck_core::types::life;
 use doublecheck_core::types::night::Life;
 use doublecheck_core::types::{CheckResult, Finding, FindingState};
@@ -41,7 +43,16 @@ pub struct FindingHistory {
 impl FindingHistory {
     /// Takes the life that its finding calls for, now that it is known to be there.
     fn live(&mut self, finding: &Finding) {
-        let fix = self.finding.fix.take().filter(|_| self.life.stands());
+        let mut fix = self.finding.fix.take().filter(|_| self.life.stands());
+        // A patch knows the content of its own files only, and the fault may be in another.
+        let bases = self.finding.basis.as_ref().zip(finding.basis.as_ref());
+        if bases.is_some_and(|(was, is)| was.file != is.file)
+            && let Some(fix) = fix.as_deref_mut()
+            && fix.outcome == FixOutcome::Verified
+            && (fix.patch.as_ref()).is_none_or(|it| !it.touches(&finding.path))
+        {
+            *fix = outdated();
+        }
         self.finding = finding.clone();
         if let Some(basis) = &finding.basis {
             self.file_id.clone_from(&basis.file);

@@ -24,6 +24,13 @@ pub fn has_patches(checks: &[SweptCheck]) -> bool {
     (findings.flat_map(|it| &it.finding.fix)).any(|fix| fix.outcome == FixOutcome::Verified)
 }
 
+/// What stands in for a patch that was verified on other content.
+pub fn outdated() -> Fix {
+    let reason =
+        "the code has changed since its patch was verified, and `sweep --fix` makes another";
+    without_patch(FixOutcome::NotReached, reason)
+}
+
 impl Sweep {
     /// Gives, as one diff, the verified patches whose files are as they were. A finding whose patch
     /// was verified on other content is owed another.
@@ -57,10 +64,7 @@ impl Sweep {
                     kept.insert(id.clone());
                     patches.push(patch);
                 }
-                None => {
-                    let reason = "the code has changed since its patch was verified, and `sweep --fix` makes another";
-                    *fix = without_patch(FixOutcome::NotReached, reason);
-                }
+                None => *fix = outdated(),
             }
         }
         let whole = Patch::join(&patches).context("two patches clash")?;
