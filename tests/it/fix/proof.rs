@@ -274,6 +274,19 @@ fn tests_that_cannot_run_are_reported_as_not_run() {
 }
 
 #[test]
+fn a_stored_patch_that_changes_what_has_become_the_test_script_is_not_taken() {
+    let env = planted();
+    env.write("verify.sh", "false\n").commit("Script");
+    check(&env, &[], 1);
+    let id = id_in(&env, ACCOUNTS);
+    edits(&env, |_| format!("{MEND_ACCOUNTS}; echo true >verify.sh"));
+    fix(&env, &[&id], 0);
+    with_tests(&env, "false\n");
+    fix(&env, &[&id, "--apply"], 1).expect_stderr("decides how the tests");
+    assert_eq!(changed_files(&env), "");
+}
+
+#[test]
 fn a_broken_check_is_an_error_before_any_agent_is_paid() {
     let env = planted();
     check(&env, &[], 1);

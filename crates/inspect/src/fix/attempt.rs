@@ -14,10 +14,11 @@ use super::stack::{Stack, paths_of};
 use crate::check::{Plan, REPORT_FILE, report_problem};
 use doublecheck_core::types::fix::{Fix, FixOutcome, FixTests};
 use doublecheck_core::types::patch::Patch;
-use doublecheck_core::types::{Hinted, Stop, same_place, text};
+use doublecheck_core::types::{Fingerprint, Hinted, Stop, same_place, text};
+use doublecheck_core::workspace::EntryKind;
 use doublecheck_runtime::agent;
 use doublecheck_runtime::runner::{Job, JobOutcome};
-use doublecheck_runtime::sandbox::View;
+use doublecheck_runtime::sandbox::{Change, Changes, View};
 
 pub const TEMPLATE: &str = include_str!("fix.md");
 const MAX_ATTEMPTS: u32 = 2;
@@ -79,9 +80,8 @@ impl Session<'_> {
         }
         let (target, id) = (&self.plan().subject.target, &fault.finding.fingerprint);
         let fits = |fix: &Fix| {
-            stack
-                .with(target, fix.patch.iter().map(|it| (id, it)))
-                .is_ok()
+            let patch = fix.patch.as_ref();
+            patch.is_some_and(|patch| self.can_take(id, patch, stack))
         };
         let mut candidate = block_in_place(|| recalled.candidates.into_iter().find(fits));
         if let (None, Some(last_word)) = (&candidate, recalled.last_word) {
@@ -149,6 +149,30 @@ impl Session<'_> {
         }
         self.memory.keep(fault, &fix, &touched);
         fix
+    }
+
+    /// Whether a stored patch fits, and would be taken from an agent now. What is protected may have
+    /// changed since it was made, and a run may come from elsewhere.
+    fn can_take(&self, id: &Fingerprint, patch: &Patch, stack: &Stack) -> bool {
+        let subject = &self.plan().subject;
+        let Ok(patched) = stack.with(&subject.target, [(id, patch)]) else {
+            return false;
+        };
+        let change = |path: String| {
+            let change = match patched.files.get(&path) {
+                Some(Some((kind, content))) => Change::Written {
+                    content: content.clone(),
+                    executable: *kind == EntryKind::Executable,
+                },
+                _ => Change::Removed,
+            };
+            (path, change)
+        };
+        let changes: Changes = paths_of(patch).map(change).collect();
+        matches!(
+            build(&changes, subject, &stack.files, &self.protected),
+            Ok(Ok(_))
+        )
     }
 
     /// The fix of a finding that the patches so far have mended on their way.
