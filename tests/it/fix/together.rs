@@ -67,6 +67,32 @@ fn fixes_in_one_file_are_made_in_turn_and_come_as_one_diff() {
 }
 
 #[test]
+fn a_finding_that_was_called_mended_under_its_patch_stands_without_that_patch() {
+    let two = "swallow(two);\nbetween();\nswallow(three);\n";
+    let env = project(&[("a.js", "swallow(one);\n"), ("b.js", two)]);
+    check(&env, &[], 1);
+    let verdict = json!({"findings": [], "gone": [id_in(&env, "a.js")]});
+    let answer = format!(
+        "echo 'It was read.' >{SCRATCH}/report.md; echo '{verdict}' >{SCRATCH}/findings.json"
+    );
+    let target = env.target();
+    env.model.script(move |request| {
+        let mended = ["raise(one)", "raise(two)", "raise(three)"];
+        match is_fixer(request) {
+            true => fixer(request, &target, &mend(request)),
+            false if mended.iter().all(|it| request.prompt.contains(*it)) => {
+                request.next_of(&[&answer])
+            }
+            false => inspect(request),
+        }
+    });
+    fix(&env, &[], 0);
+    env.write("b.js", two.replace("swallow", "raise"));
+    check(&env, &[], 1);
+    assert_eq!(env.last_run().check(CHECK)["findings"][0]["path"], "a.js");
+}
+
+#[test]
 fn a_finding_that_an_earlier_patch_mends_needs_no_agent() {
     let env = project(&[("a.js", TWO_FAULTS)]);
     check(&env, &[], 1);

@@ -144,6 +144,12 @@ impl Verdicts {
         let batch = batch.filter(|path| is_outside(path));
         record.rests_on.retain(|path, _| is_outside(path));
         (record.rests_on).extend(batch.map(|path| (path.clone(), subject.id_of(path))));
+        // A finding that was called mended in a patched file stands where that file lacks the patch.
+        for (path, id) in &record.patched {
+            if !is_unchanged(subject, path, id) {
+                (record.withdrawn).retain(|name| !VerdictRecord::is_name_in(name, path));
+            }
+        }
         (record.shown).retain(|path, id| changed.is_empty() && is_unchanged(subject, path, id));
         Self {
             id: record.id,

@@ -112,6 +112,11 @@ impl VerdictRecord {
         format!("{} {file} {}", finding.place(), finding.title)
     }
 
+    /// Whether a name from [`Self::name_of`] is that of a finding in this file.
+    pub fn is_name_in(name: &str, path: &str) -> bool {
+        (name.strip_prefix(path)).is_some_and(|rest| rest.starts_with([':', ' ']))
+    }
+
     /// The id that a file of the batch had.
     pub fn id_in_batch(&self, path: &str) -> Option<&str> {
         let at = (self.files).binary_search_by(|(other, _)| other.as_str().cmp(path));
