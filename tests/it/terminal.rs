@@ -135,7 +135,10 @@ fn completions_and_the_manual_know_the_flags() {
     );
     let mut bash = env.program("bash");
     bash.args(["-c", r#"source completions.bash; COMP_WORDS=(doublecheck check --fail) COMP_CWORD=2; _doublecheck doublecheck --fail check; echo "${COMPREPLY[@]}""#]);
-    assert_eq!(env.start(bash).wait().stdout, "--fail-on --fail-on-findings\n");
+    assert_eq!(
+        env.start(bash).wait().stdout,
+        "--fail-on --fail-on-findings\n"
+    );
     env.run(["man", "--output", "man"]).expect_code(0);
     assert!(
         env.read("man/doublecheck-check.1")

@@ -122,7 +122,9 @@ impl<'a> Observed<'a> {
 
     /// The project files of which a tool showed any line.
     pub fn glimpsed(&self) -> Vec<&str> {
-        match self.calls().any(|(_, output)| !output.trim().is_empty()) {
+        // Tracing reads the whole project, and these are how agents say that a command printed nothing.
+        let silence = ["", "[no output]", "(Bash completed with no output)"];
+        match self.calls().any(|(_, it)| !silence.contains(&it.trim())) {
             true => self.tracer().glimpsed().collect(),
             false => Vec::new(),
         }
