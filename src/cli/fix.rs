@@ -81,7 +81,8 @@ pub fn run(args: FixArgs, env: &Environment) -> Result<Exit> {
     let wanted = wanted
         .filter(|(check, it)| is_wanted(&check.name, it))
         .count();
-    if finished.run.checks.iter().any(CheckResult::is_unfinished) {
+    let is_unfinished = finished.run.checks.iter().any(CheckResult::is_unfinished);
+    if is_unfinished {
         warn("some checks of that run have no whole verdict, so there may be more to fix");
     }
     if wanted == 0 {
@@ -93,7 +94,12 @@ pub fn run(args: FixArgs, env: &Environment) -> Result<Exit> {
             true => show_dry_run(&finished.run, &[], args.format)?,
             false => show(&finished.run, &Fixed::default(), &[], "", args.format)?,
         }
-        return Ok(Exit::Success);
+        // Having nothing to fix is no success if nothing could be found.
+        return Ok(if is_unfinished {
+            Exit::Error
+        } else {
+            Exit::Success
+        });
     }
     let request = RunRequest {
         target: Some(target.root.clone()),
@@ -307,7 +313,7 @@ fn tell(fixed: &Fixed, applied: &[Option<Applied>], was_asked_to_apply: bool) {
     let untested = untested.filter(|fix| fix.tests == FixTests::NotRun).count();
     if untested > 0 {
         warn(&format!(
-            "the project's tests were not run for {}, so run them yourself",
+            "the project's tests were not run for {}, so run them yourself, or show the sandbox their toolchain with `--mount`",
             count(untested, "finding")
         ));
     }

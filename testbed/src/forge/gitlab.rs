@@ -59,6 +59,7 @@ fn rows(patch: &str) -> Vec<(char, u64, u64)> {
 fn note(comment: &Value) -> Value {
     let author = comment["user"]["login"].as_str().unwrap_or("ghost");
     let mut note = json!({"id": comment["id"], "body": comment["body"], "system": comment["system"] == true,
+        "internal": comment["internal"] == true,
         "author": {"id": user_id(author), "username": author}, "resolved": comment["resolved"] == true});
     if let Some(position) = comment.get("position") {
         note["position"] = position.clone();

@@ -45,6 +45,19 @@ fn check_and_post(env: &TestEnv, forge: &Forge, code: i32) -> Output {
     output
 }
 
+#[test]
+fn an_internal_note_on_gitlab_is_no_waiver_and_is_not_repeated() {
+    let (env, forge) = failed(doublecheck_testbed::GitLab::start, true);
+    forge
+        .pull()
+        .reply(0, "bob", "/doublecheck dismiss confidential");
+    forge.pull().inline[1]["internal"] = true.into();
+    check_and_post(&env, &forge, 1);
+    assert!(!summary(&forge).contains("confidential"));
+    forge.pull().inline[1]["internal"] = false.into();
+    check_and_post(&env, &forge, 0);
+}
+
 fn only_a_writers_own_words_with_a_reason_waive_a_finding(start: Start) {
     let (env, forge) = failed(start, true);
     assert!(text(&forge.pull().inline[0]).contains("`/doublecheck dismiss REASON`"));

@@ -73,6 +73,9 @@ struct Note {
     author: Option<Author>,
     /// GitLab wrote it, under the name of whoever caused it.
     system: bool,
+    /// Only the project's members may read it, and the summary repeats a waiver to everyone.
+    #[serde(default)]
+    internal: bool,
     position: Option<Position>,
 }
 
@@ -221,7 +224,9 @@ impl Pull for GitLab<'_> {
         let mut comments = Vec::new();
         for Discussion { notes } in self.api.list(&self.own_path("/discussions")).await? {
             let first = notes.first().map_or(0, |note| note.id);
-            let written = notes.into_iter().filter(|note| !note.system);
+            let written = notes
+                .into_iter()
+                .filter(|note| !note.system && !note.internal);
             comments.extend(written.map(|note| note.read(first)));
         }
         Ok(Conversation {
