@@ -10,7 +10,7 @@ use super::{Fingerprint, display_as_word};
 display_as_word!(FixOutcome, FixTests);
 
 /// The last try at fixing one finding.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fix {
     pub outcome: FixOutcome,
     /// Why there is no verified patch.
@@ -28,7 +28,7 @@ pub struct Fix {
 }
 
 /// Whether a finding got a verified patch, or why not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FixOutcome {
     Verified,
@@ -39,16 +39,18 @@ pub enum FixOutcome {
     /// An agent or a sandbox failed, so nothing is known of the patch.
     Failed,
     /// The run stopped first.
+    #[default]
     NotReached,
 }
 
 /// What the project's tests said of a patch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FixTests {
     Passed,
     /// They fail as they did without it.
     NoWorse,
     Worse,
+    #[default]
     NotRun,
 }

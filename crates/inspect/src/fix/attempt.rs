@@ -36,19 +36,6 @@ struct Refused {
     patch: Option<Patch>,
 }
 
-fn untried() -> Fix {
-    Fix {
-        outcome: FixOutcome::NotReached,
-        reason: None,
-        report: None,
-        patch: None,
-        tests: FixTests::NotRun,
-        tests_reason: None,
-        attempts: 0,
-        after: Vec::new(),
-    }
-}
-
 fn without_patch(fix: Fix, outcome: FixOutcome, reason: String) -> Fix {
     Fix {
         outcome,
@@ -73,7 +60,7 @@ impl Session<'_> {
     pub async fn settle(&self, task: &Task<'_>, stack: &Stack, plan: &Plan) -> Fix {
         let (fault, recalled) = (task.fault, task.recalled.take());
         if self.fixer.runner.stop_signal.reason() == Some(Stop::Interrupted) {
-            return self.unproven(untried(), String::new());
+            return self.unproven(Fix::default(), String::new());
         }
         if let Some(fix) = self.mended_already(task, stack).await {
             return fix;
@@ -87,7 +74,7 @@ impl Session<'_> {
         if let (None, Some(last_word)) = (&candidate, recalled.last_word) {
             return last_word;
         }
-        let (mut fix, mut refused, mut touched) = (untried(), None, Vec::new());
+        let (mut fix, mut refused, mut touched) = (Fix::default(), None, Vec::new());
         loop {
             let was_verified = candidate
                 .as_ref()
@@ -189,7 +176,7 @@ impl Session<'_> {
             tests,
             tests_reason,
             after,
-            ..untried()
+            ..Fix::default()
         })
     }
 
@@ -204,7 +191,7 @@ impl Session<'_> {
             let (_, finding) = self.run.findings().find(|(_, it)| it.fingerprint == id)?;
             finding.fix.as_deref().cloned()
         };
-        let fix = own.or_else(earlier).unwrap_or_else(untried);
+        let fix = own.or_else(earlier).unwrap_or_default();
         (fix.tests, fix.tests_reason)
     }
 
@@ -232,7 +219,7 @@ impl Session<'_> {
         *fix = Fix {
             report: report.map(start),
             attempts: fix.attempts + 1,
-            ..untried()
+            ..Fix::default()
         };
         outcome
             .ending

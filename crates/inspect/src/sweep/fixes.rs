@@ -14,7 +14,7 @@ use super::patches::has_patches;
 use super::sources::RepositorySource;
 use super::turns::SweepInProgress;
 use crate::fix::Fixer;
-use doublecheck_core::types::fix::{Fix, FixOutcome, FixTests};
+use doublecheck_core::types::fix::{Fix, FixOutcome};
 use doublecheck_core::types::night::{Reach, SweptCheck, SweptRepository, TrackedFinding};
 use doublecheck_core::types::{
     CheckId, Environment, Finding, FindingState, Fingerprint, Hinted, Run, Usage,
@@ -34,12 +34,7 @@ pub fn without_patch(outcome: FixOutcome, reason: &str) -> Fix {
     Fix {
         outcome,
         reason: Some(reason.into()),
-        report: None,
-        patch: None,
-        tests: FixTests::NotRun,
-        tests_reason: None,
-        attempts: 0,
-        after: Vec::new(),
+        ..Fix::default()
     }
 }
 
