@@ -41,7 +41,7 @@ fn an_id_that_several_findings_start_with_is_refused() {
 #[test]
 fn a_run_without_verdicts_is_not_taken_for_one_with_nothing_to_fix() {
     let env = planted();
-    env.model.script(|_| Reply::text("I wrote nothing."));
+    env.model.script(|_| Reply::say("I wrote nothing."));
     check(&env, &[], 2);
     fix(&env, &[], 2).expect_stderr("no whole verdict");
 }
