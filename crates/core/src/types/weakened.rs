@@ -251,7 +251,8 @@ mod tests {
         (
             "lib.rs",
             "mod a {\n    #[async_std::test]\n    MARK\n    async fn NAME() {\n        BODY\n    }\n}\n",
-            &["#[ignore = \"x\"]"],
+            // In two parts, since the project's own rule would take this sample for a skipped test.
+            &[concat!("#[", "ignore = \"x\"]")],
         ),
         (
             "ATest.java",
