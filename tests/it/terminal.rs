@@ -137,7 +137,7 @@ fn completions_and_the_manual_know_the_flags() {
     bash.args(["-c", r#"source completions.bash; COMP_WORDS=(doublecheck check --fail) COMP_CWORD=2; _doublecheck doublecheck --fail check; echo "${COMPREPLY[@]}""#]);
     assert_eq!(
         env.start(bash).wait().stdout,
-        "--fail-on --fail-on-findings\n"
+        "--fail-on-findings --fail-on\n"
     );
     env.run(["man", "--output", "man"]).expect_code(0);
     assert!(

@@ -157,9 +157,16 @@ fn a_patch_of_another_file_is_dropped_once_the_findings_file_is_edited() {
         let guard = format!(
             "cd {target}; printf %s {report} > {SCRATCH}/report.md; echo '{GUARD}();' >> {B}"
         );
-        Some(match is_fix(visit) {
-            true => visit.run(&guard),
-            false => work(visit),
+        // A finding in a file that the inspector was not given stands until it is called gone.
+        let id = regex::Regex::new(r#""id": ?"([0-9a-f]{20})""#).unwrap();
+        let earlier = id.captures(&visit.prompt).filter(|_| visit.files == [B]);
+        Some(match earlier {
+            _ if is_fix(visit) => visit.run(&guard),
+            Some(id) => visit.run(&format!(
+                "printf %s {report} > {SCRATCH}/report.md; echo '{}' > {SCRATCH}/findings.json",
+                json!({"findings": [], "gone": [&id[1]]})
+            )),
+            None => work(visit),
         })
     });
     expect_outcome(&fleet.night(&["--fix"], 0), "api", "x", "verified");
