@@ -1,5 +1,5 @@
 //! What `fuzz/` feeds: a function for each parser, which panics if a promise of that parser is broken.
-//! It is compiled only by `cargo fuzz`.
+//! It is compiled only by `scripts/fuzz`.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
