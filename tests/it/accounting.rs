@@ -298,7 +298,7 @@ fn contains_narrows_a_check_at_no_cost() {
     );
     let reason = check(&env, &[], 2).result["reason"].to_string();
     assert!(
-        reason.contains("`contains` is no regular expression"),
+        reason.contains("`contains` is not a regular expression"),
         "{reason}"
     );
 }

@@ -444,7 +444,7 @@ fn a_missing_or_broken_credential_is_a_set_up_error() {
     };
     let wrong_secret = format!("{APPLICATION} {BY_SECRET} AZURE_CLIENT_SECRET=wrong");
     for (cloud, variables, reason) in [
-        (BEDROCK, "", "the AWS profile `default` gives none"),
+        (BEDROCK, "", "the AWS profile `default` gives no credential"),
         (BEDROCK, "AWS_PROFILE=fails", "the vault is locked"),
         (BEDROCK, "AWS_PROFILE=garbled", "printed no JSON"),
         (BEDROCK, "AWS_PROFILE=circle", "form a circle"),

@@ -91,5 +91,5 @@ fn a_run_that_cannot_be_read_is_named_if_no_other_has_the_finding() {
     env.write(env.last_run().dir.join("run.json"), "{");
     env.run(["dismiss", "abcdef12", "--reason", "No."])
         .expect_code(2)
-        .expect_stderr("not all could be read");
+        .expect_stderr("not every run could be read");
 }

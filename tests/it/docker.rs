@@ -307,7 +307,7 @@ fn an_image_of_another_protocol_or_with_no_supervisor_is_refused() {
     expect_one_error(
         &env,
         env.run(["check"]),
-        "no doublecheck guest",
+        "not a doublecheck guest",
         "Dockerfile.guest",
     );
 }

@@ -206,13 +206,13 @@ fn a_sentence_or_a_document_is_drafted_unless_a_check_covers_it() {
 fn missing_drafts_and_checks_that_cannot_be_listed_are_said() {
     let env = TestEnv::sample();
     let try_drafts = || env.run(["eval", "--drafts"]).expect_code(2);
-    try_drafts().expect_stderr("there is no draft\nhint: `doublecheck draft`");
+    try_drafts().expect_stderr("there is no draft\nhint: run `doublecheck draft`");
 
     env.write(".agents/checks/errors/CHECK.md", "Flag errors.");
     drafts(&env, a_draft(), Value::Null);
     draft(&env, "Money is never a float")
         .expect_code(0)
-        .expect_stderr("may repeat a check, since two checks are named `errors`");
+        .expect_stderr("may repeat a check, because the existing ones cannot be listed: two checks are named `errors`");
     env.run(["draft", "--accept", "no-guesses"]).expect_code(0);
     try_drafts().expect_stderr("there is no draft");
 }
@@ -370,7 +370,7 @@ fn a_scope_that_cannot_work_gets_the_repair_turn() {
         (
             "/contains",
             json!("guess("),
-            "`contains` is no regular expression",
+            "`contains` is not a regular expression",
         ),
         (
             "/paths",

@@ -457,7 +457,7 @@ fn a_wrong_set_up_is_refused_before_any_agent_runs() {
         .write("plants.json", r#"{"schema": 1, "kind": "planted"}"#);
     let source = env.path("src").display().to_string();
     for (flags, why) in [
-        (&["--planted", "201"][..], "at most 200 plants"),
+        (&["--planted", "201"][..], "at most 200 faults"),
         (&["--planted", "0"], "invalid value"),
         (&["--against", "plants.json"], "add `--planted N`"),
         (&["--save"], "add `--planted N`"),

@@ -53,7 +53,7 @@ fn a_sandbox_that_never_starts() {
     );
     lasting(120, env.spawn(["check"]))
         .expect_code(2)
-        .expect_stderr("the supervisor did not answer");
+        .expect_stderr("program in the sandbox did not answer");
     assert!(env.processes().is_empty(), "{:?}", env.processes());
 }
 

@@ -43,7 +43,7 @@ pub fn path(path: &Path, env: &Environment) {
 pub fn patterns(folder: &Path, patterns: &[&str], env: &Environment) {
     if let Err(error) = exclude(folder, patterns, env) {
         let folder = folder.display();
-        tracing::debug!(target: doublecheck_core::log::GIT, "cannot have git ignore our files in `{folder}`: {error:#}");
+        tracing::debug!(target: doublecheck_core::log::GIT, "cannot have git ignore doublecheck's files in `{folder}`: {error:#}");
     }
 }
 

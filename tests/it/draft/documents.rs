@@ -168,7 +168,7 @@ fn documents_that_are_missing_or_past_a_limit_are_refused() {
         ("rule.mdc", "no such file or folder"),
         ("rules.txt", "no such file or folder"),
         ("src/Code Style.md", "no such file or folder"),
-        ("REVIEW.md", "is empty"),
+        ("REVIEW.md", "holds no document"),
         ("many", "more than 1000 files"),
         ("large", "over 512 KiB"),
     ] {

@@ -98,7 +98,7 @@ fn large_change() -> TestEnv {
 fn a_change_over_the_cap_is_undecided_and_the_next_gate_goes_on() {
     let env = large_change();
     let report = gate(&env, &[], 2);
-    let advice = "2 files pending; the next gate goes on, or pass `--all`";
+    let advice = "2 files pending; run the gate again to continue, or pass `--all`";
     expect(&report, "review/unavailable", "skip", advice);
     expect_standing(&env, "green");
     let before = env.model.request_count();

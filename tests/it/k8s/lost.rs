@@ -139,7 +139,9 @@ fn a_dropped_stream_is_retried_but_not_for_ever() {
     let cut = relay(&env);
     lose(&env, 3, [WORK, "pass"], |_| cut())
         .expect_code(2)
-        .expect_stderr("attempt 3 of 3; the sandbox was lost: its stream was dropped");
+        .expect_stderr(
+            "attempt 3 of 3; the sandbox was lost: the connection to its pod was dropped",
+        );
     let reason = env.last_run().expect_status("errors", "failed");
     assert!(reason.contains("on the last of 3 attempts"), "{reason}");
     assert_eq!(env.containers(), [""; 0]);

@@ -54,7 +54,7 @@ fn a_plant_whose_file_has_changed_is_replaced_and_never_compared() {
     let asked = env.model.request_count();
     eval(&env, &["--planted", "2", "--against", "before.json"])
         .expect_code(2)
-        .expect_stderr("no plant of the earlier eval can be used");
+        .expect_stderr("no planted fault of the earlier eval can be used");
     assert_eq!(env.model.request_count(), asked);
     let text = eval(&env, &["--planted", "1"]).expect_code(0).stdout;
     for why in [

@@ -51,7 +51,7 @@ fn a_plant_that_strays_is_huge_or_gives_itself_away_is_refused() {
     script.play(&env);
     let eval = planted(&env, 12, &[], 0);
     assert_eq!(paths(&eval), [module(11)]);
-    let by_agent = ["did not confirm it", "says that it gives itself away"];
+    let by_agent = ["did not confirm it", "says that the edit gives itself away"];
     for (index, why) in WRONG.iter().map(|it| it.1).chain(by_agent).enumerate() {
         let reason = eval["checks"][0]["refused"][module(index)].to_string();
         assert!(reason.contains(why), "{index}: {reason}");
@@ -144,7 +144,7 @@ fn a_file_past_the_limit_or_without_plain_text_takes_no_plant() {
         );
     eval(&env, &["--planted", "1"])
         .expect_code(2)
-        .expect_stderr("none of its files can take a plant");
+        .expect_stderr("no fault can be planted in any of its files");
     env.write("src/large.js", padded(512 << 10));
     let dry_run = planted(&env, 3, &["--dry-run"], 0);
     assert_eq!(dry_run["checks"][0]["to_plant"], json!(["src/large.js"]));

@@ -229,7 +229,7 @@ fn a_damaged_history_is_a_warning_and_loses_no_finding() {
     assert_eq!(authors(&night), ["api: failed"]);
     night
         .output
-        .expect_stderr("api: not every new finding has its commit");
+        .expect_stderr("api: cannot tell which commit brought some of the new findings");
 }
 
 #[test]
@@ -306,7 +306,7 @@ fn a_codeowners_file_that_is_a_link_or_too_large_is_a_warning() {
     fleet.share("x", "paths: ['src/**']");
     let night = fleet.night(&[], 0);
     assert_eq!(owners(&night), ["large: ", "link: "]);
-    let cause = "new findings have no owners: cannot read `CODEOWNERS`";
+    let cause = "cannot tell who owns the new findings: cannot read `CODEOWNERS`";
     (night.output)
         .expect_stderr(&format!("large: {cause}: larger than the limit"))
         .expect_stderr(&format!(

@@ -239,7 +239,7 @@ impl GateReport {
             (report.verdict, verdict) == (GateVerdict::Undecided, GateVerdict::Deliverable);
         ensure!(
             (report.verdict == verdict || modest) && report.red_count == reds,
-            "it says `{}` with {} red, which contradicts its checks: they give `{verdict}` with {reds}",
+            "it says `{}` with a red count of {}, which contradicts its checks: they give `{verdict}` with {reds}",
             report.verdict,
             report.red_count
         );

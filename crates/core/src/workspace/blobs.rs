@@ -33,9 +33,10 @@ impl Git {
         let output = child.wait_with_output()?;
         match content {
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Ok(None),
-            _ if !output.status.success() && self.checkout.partial => {
-                Err(hinted(format!("git lacks the blob `{id}`"), FETCH_BLOBS))
-            }
+            _ if !output.status.success() && self.checkout.partial => Err(hinted(
+                format!("git lacks the blob `{id}`, which holds a version of a file"),
+                FETCH_BLOBS,
+            )),
             content => stdout(&command, output).and(Ok(Some(content?))),
         }
     }

@@ -102,7 +102,7 @@ impl Git {
         ensure!(
             config.contains(&proof),
             hinted(
-                "this git cannot be kept from running a repository's programs",
+                "this git is too old for doublecheck to stop it from running programs that a repository configures",
                 "install git 2.31 or newer"
             )
         );

@@ -143,10 +143,10 @@ impl Remote {
         }
         let git = Target::open(directory, env)?
             .git
-            .context("the clone is no repository")?;
+            .context("the fetched folder is not a git repository")?;
         ensure!(
             git.repository().root == directory.canonicalize()?,
-            "the clone is no repository"
+            "the fetched folder is not a git repository"
         );
         Ok(git)
     }

@@ -286,7 +286,7 @@ impl Source {
         };
         let mut warnings = Vec::from_iter((!gaps.is_empty()).then(|| {
             format!(
-                "{}, so {outcome}; run `doublecheck check --all` and then this again",
+                "{}, so {outcome}; run `doublecheck check --all` and then repeat this command",
                 gaps.join("; ")
             )
         }));

@@ -65,7 +65,7 @@ impl PastPlanner {
             !checks.is_empty(),
             hinted(
                 "every check is disabled in its header",
-                "`--check NAME` tries one all the same"
+                "`--check NAME` runs a check even if it is disabled"
             )
         );
         let resources = Resources::new(env);

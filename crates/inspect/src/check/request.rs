@@ -179,13 +179,13 @@ impl RunRequest {
     /// This request, with what `earlier` was asked filling its gaps.
     pub fn resuming(self, earlier: &Run, directory: &Path) -> Result<Self> {
         let was: Recorded = serde_json::from_value(earlier.request.clone())
-            .context("the run does not say what it was asked for")?;
+            .context("that run cannot be resumed, because its `run.json` does not record the options that it was given")?;
         // A file must not be what opens a sandbox's network.
         ensure!(
             !was.open_network || self.flags.opens_network() || self.flags.network.is_some(),
             hinted(
                 "that run was given `--network` or `--allow-host`",
-                "pass the same again, so that its finished checks still count"
+                "pass the same flags again, so that its finished checks still count"
             )
         );
         // Nor what shows it a path of the host.
@@ -193,7 +193,7 @@ impl RunRequest {
             !was.mounted || !self.flags.mounts.is_empty(),
             hinted(
                 "that run was given `--mount`",
-                "pass the same again, so that its finished checks still count"
+                "pass the same flags again, so that its finished checks still count"
             )
         );
         // Other checks would push the run's own results out of its record.

@@ -280,7 +280,9 @@ impl ReviewPlan {
                 }
                 Some(Cause::Pending) => {
                     let reason = result.reason.as_deref().unwrap_or_default();
-                    Some(format!("{reason}; the next gate goes on, or pass `--all`"))
+                    Some(format!(
+                        "{reason}; run the gate again to continue, or pass `--all`"
+                    ))
                 }
                 cause => cause.and(result.reason.clone()),
             };

@@ -15,7 +15,7 @@ use doublecheck_core::workspace::{Base, Revision, Target, Tree};
 /// The warning for a key that was dropped from a target's config.
 pub(super) fn may_not_set(key: &str) -> String {
     format!(
-        "{} in the target may not set `{key}` so, and that is ignored; use a flag or your own config",
+        "{} in the target may not set `{key}` to this value, so it is ignored; use a flag or your own config",
         config::FILE_NAME
     )
 }

@@ -132,8 +132,8 @@ impl FinishedRun {
         ensure!(
             !store::is_committed(target, path)?,
             hinted(
-                "that run is committed to the target, so it is the target's word",
-                "run `doublecheck check` for one of your own"
+                "that run is committed to the target, so it is not trusted: anyone who can commit could have written it",
+                "run `doublecheck check` to make a run of your own"
             )
         );
         let file = std::path::absolute(store::run_file(path))?;

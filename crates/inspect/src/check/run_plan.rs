@@ -66,7 +66,7 @@ impl RunPlan {
             ensure!(
                 !store::is_committed(&target, directory)?
                     && !target.tracks(&RunDir::verdicts_file(directory))?,
-                "that run is committed to the target, so it is the target's word and cannot be resumed"
+                "that run is committed to the target, so it is not trusted and cannot be resumed; leave out `--resume` to start a new run"
             );
         }
         let (judged, base) = judged_and_base(&target, &request, env)?;

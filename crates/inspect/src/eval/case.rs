@@ -124,7 +124,7 @@ impl CaseFile {
             // As a file, it would show the agent the answer.
             ensure!(
                 !["why", "context", "path", "quote"].contains(&&**path),
-                "`{path}` stands under `[files]`; move it above"
+                "the key `{path}` stands under `[files]`, where it would be read as a file's name; move it above that line"
             );
             ensure!(
                 path.split('/').all(plain),

@@ -128,7 +128,8 @@ fn find(target: &Target, run: Option<&Path>, prefix: &str) -> Result<(Run, Check
         let run = match check::read_run(run) {
             Ok(run) => run,
             Err(error) => {
-                unreadable.get_or_insert_with(|| format!(", but not all could be read: {error:#}"));
+                unreadable
+                    .get_or_insert_with(|| format!(", but not every run could be read: {error:#}"));
                 continue;
             }
         };
@@ -140,7 +141,7 @@ fn find(target: &Target, run: Option<&Path>, prefix: &str) -> Result<(Run, Check
             .collect();
         ensure!(
             found.len() <= 1,
-            "several fingerprints start with `{prefix}`; give more of it"
+            "the ids of several findings start with `{prefix}`; give more of the id"
         );
         if let Some((check, finding)) = found.pop() {
             return Ok((run, check, finding));

@@ -83,7 +83,7 @@ impl EvalPlan {
                 );
                 ensure!(
                     names.is_empty(),
-                    hinted(message, "write some, as docs/evals.md shows")
+                    hinted(message, "write cases for it, as docs/evals.md shows")
                 );
                 warnings.push(message);
             }
@@ -102,7 +102,7 @@ impl EvalPlan {
             !cases.is_empty(),
             hinted(
                 "no check has any cases",
-                "`doublecheck checks add NAME` and `doublecheck draft` give checks that come with them"
+                "`doublecheck checks add NAME` and `doublecheck draft` give checks that come with cases"
             )
         );
         // Named, so that a disabled check is tried too.
@@ -233,7 +233,7 @@ impl Eval {
                 eval["kind"] != planted::KIND,
                 hinted(
                     "it is the result of `eval --planted`",
-                    "add `--planted N` to compare on its plants"
+                    "add `--planted N` to compare on the faults that it planted"
                 )
             );
             let eval: Self = serde_json::from_value(eval)?;

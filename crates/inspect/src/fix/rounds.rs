@@ -141,7 +141,9 @@ impl<'a> Session<'a> {
             stack = self.merge(stack, ends.collect()).await;
         }
         let end = |task: &Task| (task.end.take().expect("none waits"), task.usage.get());
-        let patch = stack.joined().context("the patches do not fit together")?;
+        let patch = stack
+            .joined()
+            .context("the patches conflict with each other")?;
         Ok((self.tasks.iter().map(end).collect(), patch))
     }
 

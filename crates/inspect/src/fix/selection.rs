@@ -121,7 +121,10 @@ impl Selection {
                 let ids = Vec::from_iter(several.iter().map(|it| it.fingerprint.as_str()));
                 bail!(hinted(
                     format!("the ids of several findings start with `{start}`"),
-                    format!("give more of one: {}", one_line(&ids.join(", "), 500))
+                    format!(
+                        "give more of one of these ids: {}",
+                        one_line(&ids.join(", "), 500)
+                    )
                 ))
             }
         }

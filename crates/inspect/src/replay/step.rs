@@ -117,7 +117,7 @@ fn summarise(results: Vec<CheckResult>, warnings: Vec<String>) -> Inspected {
         }));
         let advice = match result.cause {
             Some(Cause::Pending) => {
-                "; the next replay goes on from there, and one with a budget takes on all"
+                "; run `replay` again to continue, or give it a budget to have it take on every file"
             }
             _ => "",
         };

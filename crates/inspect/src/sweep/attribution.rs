@@ -32,7 +32,8 @@ impl Sweep {
         each.for_each(|(repository, source)| {
             if let Err(error) = self.attribute_in(repository, source, until) {
                 let error = one_line(&format!("{error:#}"), 500);
-                let warning = format!("not every new finding has its commit: {error}");
+                let warning =
+                    format!("cannot tell which commit brought some of the new findings: {error}");
                 repository.warnings.push(warning);
             }
         });
@@ -55,7 +56,7 @@ impl Sweep {
         let tree = Tree::read(&target, |path, _| paths.binary_search(&path).is_err())?;
         let url = matches!(source.place, Location::Remote(_)).then(|| source.shown());
         let owners = CodeOwners::read(&target, url.as_deref()).unwrap_or_else(|error| {
-            let warning = format!("new findings have no owners: {error:#}");
+            let warning = format!("cannot tell who owns the new findings: {error:#}");
             repository.warnings.push(warning);
             CodeOwners::default()
         });

@@ -149,7 +149,7 @@ impl SweepInProgress<'_> {
         let otherwise = match fixed {
             Ok(warnings) => {
                 repository.warnings.extend(warnings);
-                let reason = "it waits until an inspector reports it in its file as that is now";
+                let reason = "it waits until an inspector reports it again in the current version of its file";
                 without_patch(FixOutcome::NotReached, reason)
             }
             Err(error) => {

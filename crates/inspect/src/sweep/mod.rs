@@ -119,7 +119,7 @@ impl Sweep {
         {
             bail!(hinted(
                 format!("the context `{}` is not a file", context.display()),
-                "a sweep reads it for each repository, so save it in one"
+                "a sweep reads it for each repository, so save it in a regular file"
             ));
         }
 
@@ -282,7 +282,7 @@ fn lock(state: &Path, wait: bool, waiting: impl FnOnce()) -> Result<File> {
     };
     let lock = open().map_err(|error| {
         hinted(
-            format!("cannot use the state `{}`: {error}", state.display()),
+            format!("cannot use the state folder `{}`: {error}", state.display()),
             "name a folder that you can write to with `--state`",
         )
     })?;
@@ -292,10 +292,15 @@ fn lock(state: &Path, wait: bool, waiting: impl FnOnce()) -> Result<File> {
             lock.lock()?;
         }
         Err(TryLockError::WouldBlock) => bail!(hinted(
-            format!("another sweep is using the state `{}`", state.display()),
+            format!(
+                "another sweep is using the state folder `{}`",
+                state.display()
+            ),
             "pass `--wait` to go on when it ends, or use another `--state`"
         )),
-        other => other.with_context(|| format!("cannot lock the state `{}`", state.display()))?,
+        other => {
+            other.with_context(|| format!("cannot lock the state folder `{}`", state.display()))?
+        }
     }
     Ok(lock)
 }

@@ -191,7 +191,7 @@ pub fn gather(
                 (1..=MAX_SLUG_BYTES).contains(&source.slug().len()),
                 hinted(
                     format!(
-                        "`{}` has no name of 1 to {MAX_SLUG_BYTES} bytes",
+                        "the repository `{}` needs a name of 1 to {MAX_SLUG_BYTES} bytes",
                         source.shown()
                     ),
                     "give it a `name` in a manifest"

@@ -100,7 +100,7 @@ pub fn read(
     ensure!(
         !reader.documents.is_empty(),
         hinted(
-            format!("`{from}` is empty of standards"),
+            format!("`{from}` holds no document to draft a check from"),
             "a document is a `.md` or `.mdc` file with some text below any front matter"
         )
     );

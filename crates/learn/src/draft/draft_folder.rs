@@ -11,7 +11,7 @@ use doublecheck_core::types::{Environment, hinted};
 use doublecheck_core::workspace::{Revision, Target, Tree, files};
 use doublecheck_inspect::check::{self, CHECKS_DIR, CheckFile};
 
-const NO_DRAFT_HINT: &str = "`doublecheck draft` writes some";
+const NO_DRAFT_HINT: &str = "run `doublecheck draft` to write drafts";
 
 /// The folder in which drafts wait to be accepted.
 pub struct DraftFolder<'a> {
@@ -59,7 +59,7 @@ impl<'a> DraftFolder<'a> {
         for listed in [self.waiting(env), own] {
             match listed {
                 Ok(files) => all.extend(files),
-                Err(error) => warnings.push(format!("a draft may repeat a check, since {error:#}")),
+                Err(error) => warnings.push(format!("a draft may repeat a check, because the existing ones cannot be listed: {error:#}")),
             }
         }
         all
@@ -121,7 +121,7 @@ impl<'a> DraftFolder<'a> {
         if let Some(other) = clash {
             return Err(hinted(
                 format!("`{}` exists already", checks.join(other).display()),
-                "rename the draft, or remove that",
+                "rename the draft, or remove what is in its way",
             ));
         }
         fs::create_dir_all(&checks)?;

@@ -98,7 +98,7 @@ impl<'a> DraftPlan<'a> {
                 // One that the agent declines is tried again next time, and so keeps its place.
                 None if standards.len() == limit => {
                     warnings.push(format!(
-                        "`{}` and any after it wait; raise `--limit` to draft them too",
+                        "`{}` and any standards after it were not drafted; raise `--limit` to draft them too",
                         standard.label
                     ));
                     break;

@@ -39,7 +39,10 @@ impl Standard {
         most: usize,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        ensure!(!from.trim().is_empty(), "`--from` is empty");
+        ensure!(
+            !from.trim().is_empty(),
+            "`--from` is empty; give it a markdown file, a folder of them, or a sentence"
+        );
         Ok(match documents::read(from, project, warnings)? {
             Some(documents) => Self {
                 label: one_line(from, 60),

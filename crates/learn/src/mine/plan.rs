@@ -92,7 +92,7 @@ impl MinePlan {
         ensure!(
             !flags.opens_network(),
             hinted(
-                "a miner reaches only the model API",
+                "the agents of `mine` read private conversations, so they may reach only the model API",
                 "leave out `--network` and `--allow-host`"
             )
         );

@@ -19,7 +19,9 @@ impl Runner {
         let Some(layer) = &view.private else {
             return Ok(None);
         };
-        let fault = |what: &str| JobFailure::Sandbox(format!("the supervisor {what}"));
+        let fault = |what: &str| {
+            JobFailure::Sandbox(format!("doublecheck's program in the sandbox {what}"))
+        };
         let listen = async {
             guest.orders.send(&Order::ListChanges).await.map_err(lost)?;
             let (mut changes, mut tally) = (Changes::new(), Tally::default());
@@ -36,7 +38,7 @@ impl Runner {
                     }
                     Notice::Done(Ok(())) => return Ok(Ok(changes)),
                     Notice::Done(Err(why)) => return Ok(Err(text::one_line(&why, 600))),
-                    _ => return Err(fault("spoke out of turn")),
+                    _ => return Err(fault("sent an unexpected message")),
                 }
             }
         };

@@ -17,7 +17,7 @@ pub fn judge(ending: Ending, output: AgentOutput, runner: &Runner) -> Result<(),
             JobFailure::Agent(format!("agent reported an error: {}", quote(&message)))
         }
         (Ending::Exited(0), None) => {
-            JobFailure::Agent("agent exited 0 but its stream never said that it finished".into())
+            JobFailure::Agent("agent exited 0 but its output never said that it finished".into())
         }
         (Ending::Exited(code), finished) => {
             let said = finished.and_then(Result::err).or(output.last_stderr);
@@ -41,7 +41,7 @@ pub fn judge(ending: Ending, output: AgentOutput, runner: &Runner) -> Result<(),
         )),
         (Ending::DiskFull(directory), _) if !layout::WRITABLE.contains(&&*directory) => {
             JobFailure::Limit(
-                "filled its private layer over the target; `--memory` allows more".into(),
+                "ran out of room for its changes to the target; `--memory` allows more".into(),
             )
         }
         (Ending::DiskFull(directory), _) => JobFailure::Limit(format!(
@@ -53,7 +53,7 @@ pub fn judge(ending: Ending, output: AgentOutput, runner: &Runner) -> Result<(),
             JobFailure::Agent(format!("agent did not start: {}", quote(&cause)))
         }
         (Ending::Stopped, _) => {
-            JobFailure::Sandbox("the supervisor stopped the agent unasked".into())
+            JobFailure::Sandbox("the sandbox stopped the agent without being asked to".into())
         }
     })
 }

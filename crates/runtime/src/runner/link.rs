@@ -75,7 +75,10 @@ impl GuestConnection {
     async fn start(backend: &dyn Backend, spec: &GuestSpec) -> Result<Self> {
         let Guest { stream, teardown } = backend.start(spec).await?;
         let shaken = tokio::time::timeout(START_DEADLINE, shake_hands(stream)).await;
-        match shaken.context("the supervisor did not answer").flatten() {
+        match shaken
+            .context("doublecheck's program in the sandbox did not answer")
+            .flatten()
+        {
             Ok(channels) => Ok(Self { channels, teardown }),
             Err(error) => Err(match (error.downcast_ref(), teardown.await) {
                 (Some(GreetingError::Version(_)), _) => hinted(
@@ -142,19 +145,23 @@ impl GuestConnection {
 }
 
 fn silent() -> anyhow::Error {
-    anyhow::anyhow!("the supervisor stopped answering")
+    anyhow::anyhow!("doublecheck's program in the sandbox stopped answering")
 }
 
 async fn shake_hands(mut stream: Box<dyn Stream>) -> Result<Channels> {
     wire::expect_greeting(&mut stream).await?;
     let (mut connections, drive) = mux::host_side(stream);
     let _driver = AbortOnDropHandle::new(tokio::spawn(drive));
-    let (reader, writer) =
-        tokio::io::split(connections.recv().await.context("the supervisor hung up")?);
+    let (reader, writer) = tokio::io::split(
+        connections
+            .recv()
+            .await
+            .context("doublecheck's program in the sandbox closed its connection")?,
+    );
     let mut notices = wire::Receiver::new(reader);
     anyhow::ensure!(
         notices.receive().await? == Notice::Ready,
-        "the supervisor spoke out of turn"
+        "doublecheck's program in the sandbox sent an unexpected message"
     );
     Ok(Channels {
         orders: wire::Sender::new(writer),

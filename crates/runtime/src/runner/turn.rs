@@ -350,7 +350,7 @@ pub fn base_environment(runner: &Runner) -> Vec<(String, String)> {
 }
 
 pub fn lost(error: std::io::Error) -> JobFailure {
-    JobFailure::Sandbox(format!("the sandbox's stream broke off: {error}"))
+    JobFailure::Sandbox(format!("the connection to the sandbox broke off: {error}"))
 }
 
 #[cfg(test)]

@@ -15,7 +15,9 @@ pub fn of_user(env: &Environment) -> Result<Vec<PathBuf>> {
     let expand = |path: PathBuf| match path.strip_prefix("~") {
         Ok(rest) => Ok(env
             .path("HOME")
-            .context("`checks_dirs` has a `~`, and `HOME` is not set")?
+            .context(
+                "`checks_dirs` has a `~`, and `HOME` is not set; set it, or write the full path",
+            )?
             .join(rest)),
         Err(_) => Ok(path),
     };

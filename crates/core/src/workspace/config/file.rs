@@ -325,7 +325,7 @@ pub fn version<'de, D: Deserializer<'de>>(source: D) -> Result<(), D::Error> {
     match u32::deserialize(source)? {
         1 => Ok(()),
         _ => Err(de::Error::custom(
-            "this doublecheck reads version 1; upgrade it",
+            "this doublecheck reads version 1 only; write `version = 1`, or upgrade doublecheck",
         )),
     }
 }

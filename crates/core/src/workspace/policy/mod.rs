@@ -132,7 +132,7 @@ impl Policy {
             );
             ensure!(
                 taken.insert(path.to_lowercase()),
-                "`{key}` names a file that has another job"
+                "`{key}` names a file that is already the spec or a report; give each a file of its own"
             );
         }
         if let Some(path) = &mut self.gate.tests.eval_report {
@@ -171,7 +171,7 @@ fn within<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusive<T>
 fn filled<'a>(key: &str, texts: impl IntoIterator<Item = &'a String>) -> Result<()> {
     ensure!(
         texts.into_iter().all(|text| !text.trim().is_empty()),
-        "`{key}` holds a blank text"
+        "`{key}` holds a blank value; fill it in or remove it"
     );
     Ok(())
 }
@@ -214,7 +214,7 @@ impl TestPolicy {
             let groups = regex("test.coverage_pattern", pattern)?.captures_len() - 1;
             ensure!(
                 groups == 1,
-                "`test.coverage_pattern` must have one group, and has {groups}"
+                "`test.coverage_pattern` must have one group, and has {groups}; put parentheses around the percentage only"
             );
         }
         filled("test.file_patterns", &self.file_patterns)?;
@@ -256,7 +256,7 @@ impl GatePolicy {
         )?;
         ensure!(
             self.tests.eval_report.is_some() || !self.tests.eval_required,
-            "`gate.tests.eval_required` needs `eval_report`"
+            "`gate.tests.eval_required` needs `eval_report`, which names the report's file"
         );
         for (name, phase) in [("consistency", &self.consistency), ("review", &self.review)] {
             filled(&format!("gate.{name}.model"), &phase.model)?;

@@ -154,7 +154,7 @@ impl<'a> Launcher<'a> {
         let problem = match slot {
             Err(stop) => JobProblem::new(Status::Skipped, stop.into(), stop),
             Ok(_) if self.output.is_some_and(RunDir::is_full) => {
-                let reason = "not started, because the output's disk is full";
+                let reason = "not started, because the output's disk is full; free some space, or name another place with `--output`";
                 JobProblem::new(Status::Failed, Cause::Storage, reason)
             }
             Ok(slot) => return Ok(slot),

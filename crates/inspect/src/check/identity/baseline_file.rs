@@ -179,7 +179,7 @@ impl BaselineFile {
         // An error may quote a value, which must not be one of a secret file.
         ensure!(
             Self::is_named_by(&real),
-            "it is a symbolic link to something that is no baseline"
+            "it is a symbolic link to something that is not a baseline"
         );
         revision.read_text(&real, MAX_BYTES)
     }

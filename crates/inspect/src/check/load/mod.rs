@@ -107,7 +107,7 @@ impl CheckSource<'_> {
         };
         Ok(add_to_shared(shared, own, |_, own| {
             warnings.push(format!(
-                "its own check `{}` has the name of a shared one, which runs instead",
+                "the repository's own check `{}` has the name of a shared one, which runs instead; rename one to run both",
                 own.id()
             ))
         }))

@@ -34,7 +34,7 @@ pub fn pattern(value: &Value) -> Result<String, String> {
         let cause = error.lines().last().unwrap_or_default();
         let cause = cause.trim_start_matches("error: ");
         format!(
-            "is no regular expression: {cause}; put `\\` before a character that stands for itself"
+            "is not a regular expression: {cause}; put `\\` before a character that stands for itself"
         )
     })?;
     Ok(text)

@@ -104,8 +104,8 @@ impl PlantedPlan {
         ensure!(
             asked.wanted <= MAX_PLANTS,
             hinted(
-                format!("`--planted` takes at most {MAX_PLANTS} plants for each check"),
-                "20 give a first figure, and 100 narrow it to about ten points either way"
+                format!("`--planted` takes at most {MAX_PLANTS} faults for each check"),
+                "20 faults give a first figure for recall, and 100 narrow it to about ten percentage points either way"
             )
         );
         let request = RunRequest {
@@ -145,7 +145,7 @@ impl PlantedPlan {
             ensure!(
                 kept.any(|plant| earlier.has(&plant.id)),
                 hinted(
-                    "no plant of the earlier eval can be used: their files have changed, these checks do not cover them, or they are not kept in this checkout",
+                    "no planted fault of the earlier eval can be used: their files have changed, these checks do not cover them, or they are not kept in this checkout",
                     "check out the code that it ran on, or run both evals again"
                 )
             );
@@ -163,7 +163,7 @@ impl PlantedPlan {
             }
             if planter.model == run_plan.agent.model {
                 warnings.push(format!(
-                    "`{}` both plants and inspects, and a model may find its own plants more easily; `--planter-model` names another",
+                    "`{}` both plants and inspects, and a model may find its own faults more easily; `--planter-model` names another",
                     planter.model
                 ));
             }
@@ -304,7 +304,7 @@ fn admit_mounts(plan: &Plan, checks: &[CheckPlants], env: &Environment) -> Resul
         let mut paths = checks.iter().flat_map(|check| check.candidates.paths());
         if let Some(path) = paths.find(|path| is_within(path, mount)) {
             bail!(hinted(
-                format!("the mount `{mount}` would show `{path}` without its plant"),
+                format!("the mount `{mount}` would show `{path}` without its planted fault"),
                 "leave that mount out, or take its files out of the check with `exclude`"
             ));
         }

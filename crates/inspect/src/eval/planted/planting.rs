@@ -284,7 +284,7 @@ impl Try<'_> {
             )));
         } else if says("tells")? {
             return Ok(refused(&format!(
-                "the second agent says that it gives itself away: {reason}"
+                "the second agent says that the edit gives itself away as planted: {reason}"
             )));
         }
         let near = verdict["line"].as_u64().unwrap_or(1) as usize;

@@ -60,10 +60,10 @@ pub fn as_case(planted: &PlantedPlan, check: &CheckPlants, plant: &Plant) -> Res
     for path in &plant.verdict.needs {
         let text = subject.text(path).ok();
         let text =
-            text.with_context(|| format!("it needs `{path}`, which is gone or is no text"))?;
+            text.with_context(|| format!("it needs `{path}`, which is gone or is not text"))?;
         add(path, &text, &text)?;
     }
-    let text = files::as_source(plant.text.as_bytes()).context("its file is no text")?;
+    let text = files::as_source(plant.text.as_bytes()).context("its file is not text")?;
     let (path, text) = add(&plant.path, &text, &plant.original)?;
     let span = plant.span();
     let lines = text

@@ -181,7 +181,7 @@ impl PlantedScore {
     fn error(&self, wanted: usize) -> Option<String> {
         let tried = self.refused.len() + self.failed.len();
         Some(match (self.plants.len(), self.count(Sighting::Unjudged)) {
-            (0, _) if tried == 0 => "none of its files can take a plant, which needs UTF-8 text of at most 512 KiB that is no notebook".into(),
+            (0, _) if tried == 0 => "no fault can be planted in any of its files; a file must be UTF-8 text of at most 512 KiB, and not a notebook".into(),
             (plants, _) if plants < wanted && !self.failed.is_empty() => format!(
                 "it has {plants} of {}, since agents failed; run again to plant the rest",
                 count(wanted, "plant")
@@ -262,7 +262,9 @@ impl PlantedEval {
             |it: &PlantedScore| Some(format!("error: {}: {}", it.name, it.error(self.wanted)?));
         let mut errors = Vec::from_iter(self.checks.iter().filter_map(error));
         if self.comparison.is_some_and(|all| all.shared == 0) {
-            errors.push("error: nothing was compared: no plant has a verdict in both evals".into());
+            errors.push(
+                "error: nothing was compared: no planted fault has a verdict in both evals".into(),
+            );
         }
         let shortfall = |check: &PlantedScore| {
             let (recall, minimum) = (check.recall?, min_recall?);

@@ -26,7 +26,7 @@ impl PlantStore {
             !target.tracks(&folder)?,
             hinted(
                 format!(
-                    "the plants in `{}` are committed, so they are the target's word",
+                    "the planted faults in `{}` are committed to the target, so they are not trusted",
                     folder.display()
                 ),
                 "take them out of git with `git rm -r --cached`, or delete them"
@@ -41,7 +41,7 @@ impl PlantStore {
         let read = |path: PathBuf| {
             read_attempt(&path).map_err(|error| {
                 hinted(
-                    format!("cannot use the plant `{}`: {error}", path.display()),
+                    format!("cannot use the planted fault `{}`: {error}", path.display()),
                     "delete that file to have it planted again",
                 )
             })

@@ -123,7 +123,7 @@ fn provider_table(
         (id, Some(table)) if !id.starts_with("amazon-bedrock") => table,
         _ => {
             return Err(cannot_follow(
-                &format!("{name} is one of codex's own, or is not defined"),
+                &format!("{name} is built into codex, or is not defined under `[model_providers]`"),
                 USE_A_KEY,
             ));
         }

@@ -91,7 +91,7 @@ pub fn fields<T: serde::de::DeserializeOwned>(table: Value, name: &str) -> Resul
     serde_json::from_value(table).map_err(|_| {
         hinted(
             format!("{name} has a value of the wrong type, or lacks one"),
-            "run `codex`, which names it",
+            "run `codex`, whose own error names the key",
         )
     })
 }

@@ -276,7 +276,7 @@ fn unreadable(agent: &str, path: &Path, error: anyhow::Error) -> anyhow::Error {
             "cannot read {agent}'s settings in `{}`: {error:#}",
             path.display()
         ),
-        "mend that first, because it may say where model calls must go",
+        "correct those settings first, because they may say where model calls must go",
     )
 }
 

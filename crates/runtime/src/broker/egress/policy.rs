@@ -263,7 +263,7 @@ impl EgressPolicy {
         let shown = label(host, port);
         let is_never = |never: &&str| name == never || name.ends_with(&format!(".{never}"));
         let why = if NEVER_BY_PROXY.iter().any(is_never) {
-            "to a proxy that name means its own machine, which no flag allows".into()
+            "a proxy would take that name to mean its own machine, which no flag allows".into()
         } else if self.lists(host, port) {
             // The proxy may pick any of them.
             (addresses.iter()).try_for_each(|address| self.judge_address(host, port, *address))?;

@@ -216,7 +216,7 @@ async fn a_supervisor_that_never_greets_is_given_up() {
     sleep(Duration::from_secs(121)).await;
     drop(sandbox);
     let said = ending(job).await;
-    assert!(said.contains("the supervisor did not answer"), "{said}");
+    assert!(said.contains("in the sandbox did not answer"), "{said}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -270,7 +270,7 @@ async fn a_sandbox_that_merely_breaks_earns_no_retry() {
     drop(test.launched().await);
     assert_eq!(ending(refused).await, "sandbox fault: no such image");
     let said = ending(crashed).await;
-    assert!(said.contains("the sandbox's stream broke off"), "{said}");
+    assert!(said.contains("to the sandbox broke off"), "{said}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -185,7 +185,7 @@ fn explain(error: bollard::errors::Error) -> anyhow::Error {
     }
     if whole.contains(&guest_program()) {
         return hinted(
-            format!("the image is no doublecheck guest: {message}"),
+            format!("the image is not a doublecheck guest image: {message}"),
             "build it from Dockerfile.guest",
         );
     }

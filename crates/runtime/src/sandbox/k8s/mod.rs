@@ -108,10 +108,10 @@ async fn upload(snapshot: &Arc<ViewArchive>, exec: &mut Exec) -> Result<()> {
     tokio::select! {
         answer = exec.output.read_u8() => match answer? {
             UNPACKED => Ok(()),
-            _ => Err(anyhow!("the loader spoke out of turn")),
+            _ => Err(anyhow!("the container that receives the target's files sent an unexpected message")),
         },
         sent = tokio::time::timeout(UPLOAD_DEADLINE, send) => {
-            sent.unwrap_or_else(|_| Err(Lost("its snapshot did not arrive in time".into()).into()))
+            sent.unwrap_or_else(|_| Err(Lost("its copy of the target did not arrive in time".into()).into()))
         }
     }
 }
@@ -123,7 +123,7 @@ async fn tear_down(job: KubernetesJob, connection: Connection) -> Option<anyhow:
     let cause = match broke {
         true => Some(job.post_mortem().await.unwrap_or_else(|| match said {
             Some(said) => anyhow!(said),
-            None => Lost("its stream was dropped".into()).into(),
+            None => Lost("the connection to its pod was dropped".into()).into(),
         })),
         false => None,
     };
@@ -171,7 +171,7 @@ mod tests {
         .await;
         assert_eq!(
             error.downcast::<Lost>().unwrap().0,
-            "its snapshot did not arrive in time"
+            "its copy of the target did not arrive in time"
         );
         assert!(seconds >= 600);
     }

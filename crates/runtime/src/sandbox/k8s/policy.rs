@@ -138,7 +138,9 @@ async fn obstacle(cluster: &Cluster, from: &Pod, listener: &str) -> Result<Optio
         // Silence proves nothing.
         _ => {
             let why = exec.connection.close().await;
-            let why = why.as_deref().unwrap_or("its stream was dropped");
+            let why = why
+                .as_deref()
+                .unwrap_or("the connection to its pod was dropped");
             Err(Lost(format!("a probe of the network gave no answer ({why})")).into())
         }
     }

@@ -85,7 +85,8 @@ impl ViewArchive {
     fn take(view: &View, max_bytes: u64) -> Result<Self> {
         let mounts = uncovered(view);
         let roots = roots(&mounts)?;
-        let file = tempfile::tempfile().context("cannot make a file for the snapshot")?;
+        let file =
+            tempfile::tempfile().context("cannot make a file for the pod's copy of the target")?;
         let mut packer = Packer {
             archive: tar::Builder::new(BufWriter::new(file)),
             roots: &roots,
@@ -197,7 +198,12 @@ impl Packer<'_> {
         while let Some((path, source, metadata)) = pending.pop() {
             // The target is live, so anything may have gone since it was listed.
             let Some(metadata) = metadata else { continue };
-            let failed = || format!("cannot put `{}` in the snapshot", path.display());
+            let failed = || {
+                format!(
+                    "cannot put `{}` in the pod's copy of the target",
+                    path.display()
+                )
+            };
             let children = self.entry(&path, &source, &metadata).with_context(failed)?;
             for child in children.into_iter().flatten() {
                 let Some(child) = if_in_reach(child).with_context(failed)? else {

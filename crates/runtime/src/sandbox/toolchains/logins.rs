@@ -137,7 +137,7 @@ pub fn refuse(real: &Path, env: &Environment) -> Result<()> {
         let shared = env.directory(variable, place);
         if let Some(shared) = shared.and_then(|it| it.canonicalize().ok()) {
             let cause = format!(
-                "it would show all of `{}`, with any login",
+                "it would show all of `{}`, with any login that is stored there",
                 shared.display()
             );
             ensure!(!shared.starts_with(real), hinted(cause, FIX));

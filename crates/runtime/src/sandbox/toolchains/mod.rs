@@ -127,7 +127,7 @@ impl Toolchain {
         ensure!(
             !target.starts_with(&self.real),
             hinted(
-                "it holds the target, and all that lies around it",
+                "it holds the target, so agents would also see everything around the target",
                 "name the toolchain's own directory",
             )
         );
@@ -138,7 +138,10 @@ impl Toolchain {
                     "the target's link `{}` leads out of it",
                     link.path.display()
                 ),
-                format!("if you mean to show `{}`, name that", self.real.display()),
+                format!(
+                    "if you mean to show `{}`, mount that path itself",
+                    self.real.display()
+                ),
             )),
         }
     }

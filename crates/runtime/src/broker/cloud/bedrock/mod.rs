@@ -215,7 +215,7 @@ fn invoke_url(env: &Environment, region: &str) -> Result<Url> {
     if let (Some(variable), None) = (moved.chain(fips).next(), env.text(BASE_URL)) {
         bail!(hinted(
             format!(
-                "{variable} moves Bedrock for AWS's tools, so it is unclear where calls should go"
+                "{variable} gives AWS's tools another address for Bedrock, so it is unclear where calls should go"
             ),
             format!("set {BASE_URL} to the address that you want"),
         ));

@@ -85,10 +85,11 @@ impl Aws {
         {
             (container_keys(host).await, "the container's AWS role")
         } else if is_on(env, "AWS_EC2_METADATA_DISABLED") {
-            bail!("{described} gives none");
+            bail!("{described} gives no credential");
         } else {
             let keys = instance_keys(host).await;
-            let keys = keys.with_context(|| format!("{described} gives none, nor does EC2"))?;
+            let keys =
+                keys.with_context(|| format!("{described} gives no credential, nor does EC2"))?;
             return Ok((keys, "the EC2 instance's role".into()));
         };
         Ok((keys.context(described)?, described.into()))

@@ -132,7 +132,7 @@ async fn exchange(file: &Value, host: &Host) -> Result<Credential> {
                 Box::new(StaticCredentialProvider::new(file.to_string()))
             }
             _ => bail!(
-                "doublecheck cannot use one whose `type` is {}",
+                "doublecheck cannot use a credential whose `type` is {}",
                 file["type"]
             ),
         };
