@@ -316,7 +316,7 @@ fn one_chunk_without_a_valid_answer_fails_the_check() {
             false => answer(request, json!([])),
         });
     check_locally(&env, CHUNKS).expect_code(2);
-    expect_failure(&env, "no valid answer for 1 chunk");
+    expect_failure(&env, "no valid answer for 1 chunk, first");
     let report = env.last_run().report("errors");
     assert!(report.contains("-1000: Looked."), "{report}");
 }

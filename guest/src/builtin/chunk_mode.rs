@@ -150,9 +150,9 @@ impl ChunkInspection<'_> {
             }
         }
         if let Some(first) = self.unanswered.first() {
-            let count = self.unanswered.len();
+            let chunks = count(self.unanswered.len(), "chunk");
             bail!(
-                "no valid answer for {count} chunk(s), first for {}",
+                "no valid answer for {chunks}, first for {}",
                 clip(first, 1000)
             );
         }
@@ -232,10 +232,10 @@ impl ChunkInspection<'_> {
 
     fn report(&self, finished: bool) -> String {
         let mut report = format!(
-            "# Report\n\n{} finding(s) in {} chunk(s){}. The model saw each chunk alone and had no \
+            "# Report\n\n{} in {}{}. The model saw each chunk alone and had no \
              tools, so it could not follow code from one chunk into another.\n",
-            self.findings.len(),
-            self.answered.len(),
+            count(self.findings.len(), "finding"),
+            count(self.answered.len(), "chunk"),
             if finished {
                 ""
             } else {
@@ -245,8 +245,8 @@ impl ChunkInspection<'_> {
         if let Some(Fallback { why, findings, .. }) = &self.fallback {
             report += &format!("\nChunk mode took over from tools: {}.", one_line(why));
             if !findings.is_empty() {
-                let count = findings.len();
-                report += &format!(" The {count} finding(s) that it had listed by then are kept.");
+                let kept = count(findings.len(), "finding");
+                report += &format!(" This keeps the {kept} that it had listed by then.");
             }
             report += "\n";
         }
@@ -311,6 +311,11 @@ fn save_findings(scratch: &Path, findings: &[Value]) -> Result<()> {
 fn write(scratch: &Path, name: &str, content: &str) -> Result<()> {
     write_atomically(&scratch.join(name), content.as_bytes())
         .with_context(|| format!("cannot write `{name}`"))
+}
+
+/// `1 chunk`, `2 chunks`.
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn describe(chunk: &[Piece]) -> String {

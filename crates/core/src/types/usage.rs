@@ -1,5 +1,7 @@
 //! What a conversation with a model consumed.
 
+use super::text::count;
+
 /// Tokens, and what they cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
@@ -53,13 +55,36 @@ impl std::iter::Sum for Usage {
 
 impl std::fmt::Display for Usage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let tokens = count(self.tokens() as usize, "token");
         match self.usd {
             Some(usd) if usd > 0.0 && usd < 0.01 => {
-                write!(f, "{} tokens, ${usd:.4}", self.tokens())
+                write!(f, "{tokens}, ${usd:.4}")
             }
-            Some(usd) => write!(f, "{} tokens, ${usd:.2}", self.tokens()),
-            None if self.tokens() == 0 => f.write_str("0 tokens"),
-            None => write!(f, "{} tokens, price unknown", self.tokens()),
+            Some(usd) => write!(f, "{tokens}, ${usd:.2}"),
+            None if self.tokens() == 0 => f.write_str(&tokens),
+            None => write!(f, "{tokens}, price unknown"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_token_is_singular() {
+        for (output_tokens, usd, shown) in [
+            (0, None, "0 tokens"),
+            (1, None, "1 token, price unknown"),
+            (1, Some(0.001), "1 token, $0.0010"),
+            (2, Some(0.5), "2 tokens, $0.50"),
+        ] {
+            let usage = Usage {
+                output_tokens,
+                usd,
+                ..Usage::default()
+            };
+            assert_eq!(usage.to_string(), shown);
         }
     }
 }
