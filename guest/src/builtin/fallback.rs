@@ -34,13 +34,13 @@ pub fn after(
         (LoopEnding::Unusable(why), _) if settings.mode == Mode::Tools => {
             bail!("{why}; `--builtin-mode chunks` needs no tools and less room")
         }
+        // With no code to show, chunk mode would pass without asking.
+        (LoopEnding::Unusable(why), _) if settings.code.is_empty() => bail!(
+            "{why}, so a change was not followed into other files; use a model that calls tools, \
+             or pass `--builtin-mode chunks` to judge each file by itself"
+        ),
         (LoopEnding::Unusable(why), _) => {
-            match settings.code.is_empty() {
-                true => warn(format!(
-                    "{why}; without tools, a change is not followed into other files"
-                )),
-                false => note(format!("switching to chunk mode: {why}")),
-            }
+            note(format!("switching to chunk mode: {why}"));
             let findings = Vec::new();
             return Ok(Some(Fallback {
                 why,

@@ -214,24 +214,25 @@ fn a_findings_file_that_cannot_be_read_is_not_replaced_by_a_clean_one() {
 }
 
 #[test]
-fn a_follow_up_that_is_answered_in_chat_gets_a_reminder_and_then_a_warning() {
-    type WithTools = fn(&Request) -> Reply;
-    let chats: WithTools = |_| Reply::say("The loader is broken now.");
-    let heeds: WithTools = |request| match request.step {
+fn a_follow_up_that_is_answered_in_chat_gets_a_reminder_and_then_fails() {
+    let env = TestEnv::sample();
+    env.write("src/helper.js", "helper();\n");
+    check_locally(&env, ROOMY).expect_code(0);
+    std::fs::remove_file(env.path("src/helper.js")).unwrap();
+    script(&env, |_| Reply::say("The loader is broken now."), json!([]));
+    check_locally(&env, ROOMY).expect_code(2);
+    expect_failure(&env, "a change was not followed into other files");
+
+    // The way out that the error names, which leaves the follow-up due in `auto`.
+    check_locally(&env, &[ROOMY, &["--builtin-mode=chunks"]].concat()).expect_code(0);
+
+    let heeds = |request: &Request| match request.step {
         1 => Reply::shell(write_report(REPORT, fault())),
         _ => Reply::say("The loader is broken now."),
     };
-    for (with_tools, status) in [(heeds, "findings"), (chats, "clean")] {
-        let env = TestEnv::sample();
-        env.write("src/helper.js", "helper();\n");
-        check_locally(&env, ROOMY).expect_code(0);
-        std::fs::remove_file(env.path("src/helper.js")).unwrap();
-        script(&env, with_tools, json!([]));
-        let output = check_locally(&env, ROOMY).expect_code(0);
-        env.last_run().expect_status("errors", status);
-        let warns = output.stderr.contains("not followed into other files");
-        assert_eq!(warns, status == "clean", "{output}");
-    }
+    script(&env, heeds, json!([]));
+    check_locally(&env, ROOMY).expect_code(0);
+    env.last_run().expect_status("errors", "findings");
 }
 
 #[test]
