@@ -25,6 +25,12 @@ use doublecheck_core::types::{Environment, hinted};
 use doublecheck_core::workspace::{Target, Tree, files};
 use doublecheck_inspect::check::{self, CHECKS_DIR};
 
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::address::Place;
+    pub use super::record::Record;
+}
+
 /// What was done with one source.
 #[derive(Default)]
 pub struct Outcome {

@@ -68,7 +68,7 @@ impl Record {
         read().with_context(|| format!("cannot use `{FILE}`"))
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         // The line is not quoted, because someone may have put a token into a URL.
         let fault = |error: toml::de::Error| {
             let line = config::line_at_fault(text, &error);

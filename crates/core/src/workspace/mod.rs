@@ -50,5 +50,11 @@ pub use tree::{Entry, EntryKind, Tree, Unreachable, is_within, split_at_folder};
 pub use unstaged::Unstaged;
 pub use walk::is_ignored;
 
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::diff::LineDiff;
+    pub use super::notebook::source as notebook_source;
+}
+
 /// Where runs and local state go, in the target. It is never part of the project.
 pub const STATE_DIR: &str = ".doublecheck";

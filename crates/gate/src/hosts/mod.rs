@@ -25,6 +25,12 @@ use doublecheck_core::types::{Environment, hinted};
 use doublecheck_core::workspace::files;
 use doublecheck_core::workspace::policy::Policy;
 
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::json::JsonDocument;
+    pub use super::patch::{install, list};
+}
+
 /// What happened to one file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HostFileResult {

@@ -68,6 +68,12 @@ pub use turn::{
     TurnStandards,
 };
 
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::identity::BaselineFile;
+    pub use super::judge::suppression::{comments, split_by_age};
+}
+
 /// What an inspector leaves in scratch.
 pub const REPORT_FILE: &str = "report.md";
 const FINDINGS_FILE: &str = "findings.json";

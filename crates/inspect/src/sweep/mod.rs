@@ -37,6 +37,11 @@ use doublecheck_runtime::agent::Agent;
 use doublecheck_runtime::broker::Budget;
 use doublecheck_runtime::sandbox::Backend;
 
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::owners::CodeOwners;
+}
+
 /// What the flags ask of a sweep.
 pub struct SweepRequest {
     /// Folders and URLs.

@@ -18,3 +18,9 @@ pub use self::draft_folder::DraftFolder;
 pub use self::drafter::DraftResult;
 pub use self::plan::{DraftEvent, DraftPlan, DraftRun, DraftSource, DraftSummary};
 pub use self::standard::Standard;
+
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::front_matter::{from_the_root, globs, split};
+    pub use super::header::write as write_header;
+}

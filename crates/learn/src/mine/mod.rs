@@ -12,3 +12,8 @@ pub use observation::ObservationKind;
 pub use plan::{MineEvent, MinePlan, MineRequest, MineRun, MineSummary};
 pub use preference::{Preference, is_alike, preferences};
 pub use scan::{ScanState, Scanned};
+
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::observation::sections;
+}

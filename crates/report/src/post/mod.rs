@@ -29,6 +29,14 @@ use crate::Redacted;
 use doublecheck_core::types::waiver::WaivedFinding;
 use doublecheck_core::types::{Environment, hinted};
 
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::diff::{Place, PullDiff, PullFile, Side};
+    pub use super::dismiss_command::arguments;
+    pub use super::gitlab_text::inert;
+    pub use super::record::Marker;
+}
+
 /// GitHub refuses 65,536 characters.
 const MAX_BODY_BYTES: usize = 65_000;
 

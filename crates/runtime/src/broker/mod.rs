@@ -11,6 +11,8 @@ mod context_window;
 mod credential;
 mod destination;
 mod egress;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod headers;
 mod meter;
 mod network;

@@ -16,6 +16,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use self::bedrock::Bedrock;
+#[cfg(fuzzing)]
+pub use self::bedrock::bedrock_events;
 use self::foundry::Foundry;
 use self::login::Host;
 pub use self::models::Overrides;

@@ -22,6 +22,11 @@ use super::provider::{ProviderRequest, Signer};
 use doublecheck_core::types::{CredentialKind, Environment, Hinted};
 use doublecheck_core::workspace::files;
 
+#[cfg(fuzzing)]
+pub fn scrubber_of(secret: &str) -> scrub::Scrubber {
+    scrub::Scrubber::new([SecretString::from(secret)])
+}
+
 /// A token that we renewed this recently is not the reason for a 401.
 const FRESH: Duration = Duration::from_secs(120);
 /// A token that has less than this left is renewed, as codex does with its own.

@@ -20,6 +20,9 @@ use super::{Cloud, Setup, is_on, reply};
 use crate::broker::provider::{ModelCall, Provider, ProviderRequest, Signer, base_url, below};
 use doublecheck_core::types::{Environment, hinted};
 
+#[cfg(fuzzing)]
+pub use self::event_stream::events as bedrock_events;
+
 pub const INVOKE_SWITCH: &str = "CLAUDE_CODE_USE_BEDROCK";
 pub const MANTLE_SWITCH: &str = "CLAUDE_CODE_USE_MANTLE";
 const BASE_URL: &str = "ANTHROPIC_BEDROCK_BASE_URL";

@@ -1,12 +1,23 @@
 //! What `fuzz/` feeds: a function for each parser, which panics if a promise of that parser is broken.
 //! It is compiled only by `scripts/fuzz`.
 
+mod comments;
+mod diffs;
+mod documents;
+mod output;
+mod records;
+
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use doublecheck_guest::wire::{self, Message, Notice, Order, Receiver, Sender};
 use futures::FutureExt;
 
+use self::comments::comments;
+use self::diffs::diffs;
+use self::documents::{documents, lint_places_faults};
+use self::output::output;
+use self::records::records;
 use doublecheck_core::types::{AgentKind, Dimension, text};
 use doublecheck_core::workspace::config::Settings;
 use doublecheck_gate::hook::{Host, Payload};
@@ -16,6 +27,7 @@ use doublecheck_gate::suite::{parse_command, quote};
 use doublecheck_inspect::check::{parse_check, parse_claims};
 use doublecheck_learn::history::{self, Depth, TranscriptFormat};
 use doublecheck_runtime::agent::{Agent, StreamEvent};
+use doublecheck_runtime::broker::fuzzing::broker;
 
 pub const TARGETS: &[(&str, fn(&[u8]))] = &[
     ("protocol", protocol),
@@ -27,6 +39,12 @@ pub const TARGETS: &[(&str, fn(&[u8]))] = &[
     ("payloads", payloads),
     ("spec", spec),
     ("commands", commands),
+    ("diffs", diffs),
+    ("comments", comments),
+    ("records", records),
+    ("documents", documents),
+    ("output", output),
+    ("broker", broker),
 ];
 
 fn ready<T>(future: impl Future<Output = T>) -> T {
@@ -167,4 +185,5 @@ fn commands(bytes: &[u8]) {
     let steps = parse_command(&quote(&source)).unwrap();
     let words: Vec<_> = steps.iter().flat_map(|step| &step.words).collect();
     assert!(matches!(words[..], [word] if word.is_literal && word.text == source));
+    lint_places_faults("script.sh", bytes);
 }
