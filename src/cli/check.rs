@@ -47,6 +47,7 @@ pub fn run(args: CheckArgs, env: &Environment) -> Result<Exit> {
         }
         return Ok(dry_run.exit());
     }
+    // Scripts written for the TypeScript tool match `check(s)`, whatever the number.
     let mut announcement = Some(format!(
         "{} check(s) against {}{} (agent {}, model {}, parallel {}){}",
         plan.checks.len(),

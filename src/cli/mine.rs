@@ -118,6 +118,7 @@ fn say_plan(plan: &MinePlan, min_turns: usize) {
     } else {
         String::new()
     };
+    // Scripts written for the TypeScript tool match these words, whatever the numbers.
     say(&format!(
         "{} transcripts: {pending} pending{limited}, {mined} mined, {below} below {min_turns} turns, {unreadable} unreadable",
         scanned.len()

@@ -9,7 +9,7 @@ use clap::Args;
 use super::args::AgentArgs;
 use super::jobs::with_runner;
 use super::print_line;
-use doublecheck_core::types::text::LineSplitter;
+use doublecheck_core::types::text::{LineSplitter, count};
 use doublecheck_core::types::{AgentKind, Environment, Exit};
 use doublecheck_core::workspace::{EntryKind, Replacements, Target};
 use doublecheck_inspect::check::{TrustedInputs, find_project};
@@ -103,7 +103,7 @@ fn describe(change: &Change) -> String {
             executable,
         } => {
             let mode = if *executable { ", executable" } else { "" };
-            return format!("written, {} bytes{mode}", content.len());
+            return format!("written, {}{mode}", count(content.len(), "byte"));
         }
         Change::Removed => "removed",
         Change::Link => "a link",

@@ -6,6 +6,7 @@ use clap::Args;
 use super::args::Format;
 use super::{ProjectArgs, print_json, print_line, say};
 use doublecheck_core::types::comparison::{Movement, SnapshotComparison};
+use doublecheck_core::types::text::count;
 use doublecheck_core::types::{Environment, Exit, Language, tr};
 use doublecheck_gate::snapshot;
 
@@ -98,9 +99,10 @@ fn describe(comparison: &SnapshotComparison, language: Language) -> Vec<String> 
         comparison.measures.len(),
     );
     if unknown > 0 {
+        let measures = count(all, "measure");
         lines.push(tr!(
             language,
-            "the data cannot tell for {unknown} of {all} measures",
+            "the data cannot tell for {unknown} of {measures}",
             "{all} 项指标中有 {unknown} 项数据不足以判断"
         ));
     }

@@ -183,9 +183,9 @@ pub fn detail(finding: &Finding) -> Option<String> {
 pub fn cut(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!(
-            "{}… ({} more characters left out)",
+            "{}… ({} left out)",
             &text[..end],
-            text[end..].chars().count()
+            count(text[end..].chars().count(), "more character")
         ),
         None => text.into(),
     }

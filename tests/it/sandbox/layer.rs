@@ -135,7 +135,7 @@ pub fn what_tests_leave_in_a_layer_is_no_change(env: &TestEnv) {
     let lines = [
         "installed",
         "build/tracked: written, 3 bytes",
-        "kept.log: written, 1 bytes",
+        "kept.log: written, 1 byte",
     ];
     expect(env, &[], script, &lines);
 }
@@ -174,7 +174,7 @@ pub fn a_layer_works_in_a_subdirectory_of_a_linked_worktree(env: &TestEnv) {
     env.git(["worktree", "add", "--quiet", "--detach", folder]);
     let script =
         "echo > config.js; echo > a.log; git log -1 --format=%s; git status --short -uno .";
-    let lines = ["Ignore", " M config.js", "config.js: written, 1 bytes"];
+    let lines = ["Ignore", " M config.js", "config.js: written, 1 byte"];
     expect(env, &["--target", &format!("{folder}/src")], script, &lines);
 }
 
@@ -231,7 +231,7 @@ fn a_seed_stays_inside_the_target() {
 fn a_mounted_toolchain_works_in_the_layer() {
     let env = TestEnv::sample();
     env.write_program("../home/tools/bin/tidy", "#!/bin/sh\necho > \"$1\"\n");
-    let changed = format!("{SAMPLE_PATH}: written, 1 bytes");
+    let changed = format!("{SAMPLE_PATH}: written, 1 byte");
     expect(
         &env,
         &["--mount", "~/tools"],
@@ -275,7 +275,7 @@ fn without_an_overlay_the_project_is_copied_and_what_does_not_fit_is_read_only()
     };
     assert_eq!(
         run().expect_code(0).stdout,
-        "inside\n9437184\nsmall: yes\nlarge: no\nbeside: yes\ncache: no\nmounted/a: written, 1 bytes\n"
+        "inside\n9437184\nsmall: yes\nlarge: no\nbeside: yes\ncache: no\nmounted/a: written, 1 byte\n"
     );
     env.write("project-file", vec![b'x'; 9 << 20]);
     run()

@@ -152,9 +152,10 @@ pub fn no_tests(language: Language) -> String {
 
 pub fn let_go(language: Language, retries: u32, reason: &str) -> String {
     let reason = reason.lines().next().unwrap_or_default();
+    let noun = if retries == 1 { "retry" } else { "retries" };
     tr!(
         language,
-        "the agent was let go with its work unproven, after the {retries} retries allowed: {reason} See for yourself with `doublecheck test` and `doublecheck gate`.",
+        "the agent was let go with its work unproven, after the {retries} {noun} allowed: {reason} See for yourself with `doublecheck test` and `doublecheck gate`.",
         "已用完允许的 {retries} 次重试，智能体结束时工作仍未经验证：{reason} 请用 `doublecheck test` 和 `doublecheck gate` 自行核实。"
     )
 }

@@ -8,6 +8,7 @@ use super::{CheckReading, RuleReading, Snapshot};
 use doublecheck_core::types::comparison::{
     ComparisonResult, MeasureChange, Movement, SnapshotComparison,
 };
+use doublecheck_core::types::text::count;
 use doublecheck_core::types::{Language, tr};
 use doublecheck_inspect::eval::{self, EvalVerdict};
 
@@ -316,9 +317,10 @@ impl Table {
             }
             EvalVerdict::Indistinguishable => Movement::Unknown,
         };
+        let cases = count(shared, "shared case");
         let mut detail = tr!(
             self.language,
-            "of {shared} shared cases, {better} better and {worse} worse (p = {p:.2})",
+            "of {cases}, {better} better and {worse} worse (p = {p:.2})",
             "{shared} 个共同用例中，{better} 个变好，{worse} 个变差（p = {p:.2}）"
         );
         if change == Movement::Unknown {
