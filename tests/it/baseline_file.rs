@@ -137,6 +137,8 @@ fn a_change_cannot_baseline_its_own_fault_in_a_check_or_at_the_gate() {
     let checked = check(&env, &["--base=main"], 0);
     assert_eq!(checked.list("findings"), ["a.js:3 known"]);
     assert!(!checked.stdout.contains("open: b.js") && checked.stdout.contains("1 still open"));
+    let named = "\nstill open from earlier runs: b.js:";
+    assert!(checked.stdout.contains(named), "{}", checked.stdout);
 
     env.write("c.js", function("c"));
     check(&env, &[], 1);

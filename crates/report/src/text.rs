@@ -8,11 +8,13 @@ use super::coverage::{self, Pending};
 use super::fix::{self, Diff, LineKind};
 use super::published::{self, Found};
 use super::same_place;
-use doublecheck_core::types::text::{count, printable};
+use doublecheck_core::types::text::{count, one_line, printable};
 use doublecheck_core::types::{CheckResult, Excerpt, Finding, Run, Severity, Status, Verification};
 
 /// How many of a baseline's open findings are listed for each check.
 const MAX_OPEN: usize = 10;
+/// How many are named in all by a run on a change.
+const MAX_OPEN_ELSEWHERE: usize = 3;
 const MAX_DIFF_LINES: usize = 80;
 
 /// How the reader's terminal shows things.
@@ -39,6 +41,7 @@ pub fn render(run: &Run, terminal: TerminalStyle) -> String {
             .iter()
             .flat_map(|check| check_lines(run, check, terminal)),
     );
+    lines.extend(open_elsewhere(run));
     let narrowing = run.narrowed_to();
     lines.extend(narrowing.map(|it| format!("narrowed to {}", printable(&it))));
     for new in run.base.iter().flat_map(|base| &base.new_suppressions) {
@@ -56,6 +59,23 @@ pub fn render(run: &Run, terminal: TerminalStyle) -> String {
             .to_string(),
     );
     lines.join("\n") + "\n"
+}
+
+/// Most of a baseline is about files that a change leaves alone, so a run on a change names only the
+/// worst of the findings that are still open.
+fn open_elsewhere(run: &Run) -> Option<String> {
+    run.base.as_ref()?;
+    let mut open: Vec<_> = (run.checks.iter())
+        .flat_map(|check| check.open.iter().map(move |finding| (check, finding)))
+        .collect();
+    open.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.severity));
+    let mut names: Vec<_> = (open.iter().take(MAX_OPEN_ELSEWHERE))
+        .map(|(check, finding)| one_line(&format!("{} [{}]", finding.place(), check.name), 120))
+        .collect();
+    let more = open.len() - names.len();
+    names.extend((more > 0).then(|| format!("and {more} more")));
+    let line = format!("still open from earlier runs: {}", names.join(", "));
+    (!open.is_empty()).then(|| printable(&line).into_owned())
 }
 
 /// The whole run in one line of plain words.
@@ -311,7 +331,7 @@ fn check_lines(run: &Run, check: &CheckResult, terminal: TerminalStyle) -> Vec<S
     let mut notes: Vec<_> = quiet
         .map(|finding| aside(&published::state(finding), finding))
         .collect();
-    // Most of a baseline is about files that a change leaves alone. The summary counts them.
+    // A run on a change has one line for those of all its checks.
     let open = check.open.iter().filter(|_| run.base.is_none());
     notes.extend(
         open.clone()

@@ -208,9 +208,12 @@ fn the_adversary_objects_once(intensity: &str) {
     said.has("[high] src/answer.txt:1")
         .has(pick(intensity, ["Weigh", "Answer each", "Fix or disprove"]));
     let requests = session.env.model.request_count();
-    session
+    let said = session
         .stop(true)
         .is(pick(intensity, ["silent", "notice", "notice"]));
+    if intensity != "remind" {
+        said.has("stand: `src/answer.txt:1: ");
+    }
     assert_eq!(session.env.model.request_count(), requests);
     assert!(session.status().contains("review:yes"));
 }

@@ -1,6 +1,6 @@
 //! The project's checks, run at Stop on what the turn changed.
 
-mod words;
+pub(super) mod words;
 
 use anyhow::Result;
 

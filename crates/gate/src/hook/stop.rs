@@ -150,18 +150,15 @@ impl Hook<'_> {
     fn call_adversary(&mut self, tree_state: &TreeState, intensity: Intensity) -> Result<()> {
         let language = self.project.policy.language;
         if let Some(review) = self.project.state.fresh_review(&tree_state.stamp) {
-            let grave = review.findings.iter().filter(|it| it.is_grave()).count();
+            let grave = Vec::from_iter(review.findings.iter().filter(|it| it.is_grave()));
             let was_sent_back = self
                 .session()
                 .is_some_and(|session| session.resumed_for.contains("adversary"));
-            return match grave > 0 && was_sent_back {
-                true => self.insist(
-                    "unanswered",
-                    Action::Notice,
-                    words::objections_stand(language, grave),
-                ),
-                false => Ok(()),
-            };
+            if grave.is_empty() || !was_sent_back {
+                return Ok(());
+            }
+            let text = words::objections_stand(language, &grave);
+            return self.insist("unanswered", Action::Notice, text);
         }
         // Each review is of other code, so what it has to say is never a repeat.
         match (self.review)(&mut self.project, tree_state) {

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use super::checks::words::{list, short};
 use crate::project::{ReviewFinding, TestEnding, TestRun};
+use doublecheck_core::types::markdown_text::code;
 use doublecheck_core::types::text::one_line;
 use doublecheck_core::types::{Language, tr};
 use doublecheck_core::workspace::policy::Intensity;
@@ -251,10 +253,15 @@ pub fn no_spec(language: Language, cause: &str) -> String {
     )
 }
 
-pub fn objections_stand(language: Language, grave: usize) -> String {
+pub fn objections_stand(language: Language, grave: &[&ReviewFinding]) -> String {
+    let name = |it: &&ReviewFinding| {
+        let text = format!("{}: {}", it.finding.place(), it.finding.title);
+        code(&short(&text, 200))
+    };
+    let (names, grave) = (list(grave.iter().map(name)), grave.len());
     tr!(
         language,
-        "the agent stopped without changing the code, and the review's critical and high objections ({grave}) stand. Read them with `doublecheck gate`.",
-        "智能体未修改代码就结束了，评审中 critical 和 high 级别的异议（{grave} 条）仍然存在。请用 `doublecheck gate` 查看。"
+        "the agent stopped without changing the code, and the review's critical and high objections ({grave}) stand: {names}. Read them with `doublecheck gate`.",
+        "智能体未修改代码就结束了，评审中 critical 和 high 级别的异议（{grave} 条）仍然存在：{names}。请用 `doublecheck gate` 查看。"
     )
 }

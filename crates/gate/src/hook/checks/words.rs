@@ -13,11 +13,11 @@ pub const TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 const MAX_SHOWN: usize = 6;
 
 /// Redacted before it is cut, since the start of a secret is not known for one.
-fn short(text: &str, limit: usize) -> String {
+pub fn short(text: &str, limit: usize) -> String {
     one_line(&redact(text), limit)
 }
 
-fn list(items: impl ExactSizeIterator<Item = String>) -> String {
+pub fn list(items: impl ExactSizeIterator<Item = String>) -> String {
     let more = items.len().saturating_sub(MAX_SHOWN);
     let more = (more > 0).then(|| format!("+{more}"));
     Vec::from_iter(items.take(MAX_SHOWN).chain(more)).join(", ")
