@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 
 use super::{print_line, skill, warn};
+use crate::doctor::{INSTALL_TEST_PROGRAM, missing_test_program};
 use crate::init;
 use crate::init::hooks::{HookSetup, HookSetupStep};
 use doublecheck_core::types::{Environment, Exit, Hinted};
@@ -74,14 +75,7 @@ fn install_hooks(setup: &HookSetup) -> Result<()> {
             program.path.display()
         ));
     }
-    if Project::find(&setup.target.root, setup.env)?
-        .test_commands()
-        .is_empty()
-    {
-        warn(
-            "no test command was found, so the hooks run no tests; set `test.commands` in doublecheck.toml",
-        );
-    }
+    warn_about_tests(&Project::find(&setup.target.root, setup.env)?);
     setup.hosts.iter().try_for_each(|host| {
         print_line(match host {
             Host::Claude => "claude: the hooks run from its next session in this folder",
@@ -94,6 +88,27 @@ fn install_hooks(setup: &HookSetup) -> Result<()> {
             }
         })
     })
+}
+
+fn warn_about_tests(project: &Project) {
+    let commands = project.test_commands();
+    project
+        .test_detection_warning()
+        .iter()
+        .for_each(|it| warn(it));
+    if commands.is_empty() {
+        warn(
+            "no test command was found, so the hooks run no tests; set `test.commands` in doublecheck.toml",
+        );
+    }
+    for cause in commands
+        .iter()
+        .filter_map(|it| missing_test_program(it, project))
+    {
+        warn(&format!(
+            "{cause}, so the hooks cannot run it; {INSTALL_TEST_PROGRAM}"
+        ));
+    }
 }
 
 fn describe_checks(hooks: &HookPolicy) -> String {

@@ -20,6 +20,10 @@ pub struct TestArgs {
 pub fn run(args: TestArgs, env: &Environment) -> Result<Exit> {
     let mut project = args.project.open(env)?;
     let language = project.policy.language;
+    project
+        .test_detection_warning()
+        .iter()
+        .for_each(|it| warn(it));
     let commands = redact(&project.test_commands().join(" && "));
     // A person watches the run. An agent or a CI log gets only the end of a failed one.
     let is_watched = std::io::stderr().is_terminal() && std::io::stdout().is_terminal();

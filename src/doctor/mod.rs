@@ -20,8 +20,12 @@ use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::{Environment, Hinted};
 use doublecheck_core::workspace::Target;
 use doublecheck_core::workspace::config::SettingsSource;
+use doublecheck_gate::hosts;
 use doublecheck_gate::project::Project;
 use doublecheck_runtime::runner::EventSink;
+
+pub const INSTALL_TEST_PROGRAM: &str =
+    "install that program, or set `test.commands` in doublecheck.toml";
 
 #[derive(Serialize)]
 pub struct Diagnosis {
@@ -94,6 +98,18 @@ pub async fn examine(
     }
     diagnoses.0.append(&mut work.0);
     Ok(diagnoses.0)
+}
+
+/// Says why a test command cannot start, if the program that it begins with is not found.
+pub fn missing_test_program(command: &str, project: &Project) -> Option<String> {
+    let alone = command.strip_prefix("env GOWORK=off ").unwrap_or(command);
+    let program = hosts::first_word(alone, &project.root, &project.env)?;
+    (!can_start(&program, project)).then(|| {
+        let program = program.display();
+        redact(&format!(
+            "the test command `{command}` cannot start, because `{program}` was not found"
+        ))
+    })
 }
 
 /// Whether a shell at the project's root would find this program, builtin or keyword.

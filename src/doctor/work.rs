@@ -5,13 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Diagnoses, Health, can_start, hooks, skills};
+use super::{Diagnoses, Health, INSTALL_TEST_PROGRAM, hooks, missing_test_program, skills};
 use doublecheck_core::types::gate::{GateReport, GateVerdict};
 use doublecheck_core::types::text::count;
 use doublecheck_core::types::{Environment, RULES_FILE};
 use doublecheck_core::workspace::policy::OnUndetected;
 use doublecheck_core::workspace::{Revision, STATE_DIR, config, files};
-use doublecheck_gate::hosts;
 use doublecheck_gate::project::{GateRun, LogEvent, LogLine, Project};
 use doublecheck_gate::rules;
 
@@ -103,14 +102,13 @@ fn tests(diagnoses: &mut Diagnoses, project: &Project, is_used: bool) {
         let fix = "set `test.commands` in doublecheck.toml";
         diagnoses.add(SUBJECT, fault, "none is set, and none is detected", fix);
     }
+    // The project has tests, so it is worth a warning even where no hook runs them yet.
+    let fault = if is_used { fault } else { Health::Warning };
+    diagnoses.warn(SUBJECT, project.test_detection_warning());
     for command in commands {
-        match hosts::first_word(&command, &project.root, &project.env) {
-            Some(program) if !can_start(&program, project) => {
-                let detail = format!("`{}` is not there to run `{command}`", program.display());
-                let fix = "install it, or correct `test.commands`";
-                diagnoses.add(SUBJECT, fault, detail, fix);
-            }
-            _ => diagnoses.add(SUBJECT, Health::Ok, command, ""),
+        match missing_test_program(&command, project) {
+            Some(detail) => diagnoses.add(SUBJECT, fault, detail, INSTALL_TEST_PROGRAM),
+            None => diagnoses.add(SUBJECT, Health::Ok, command, ""),
         }
     }
 }

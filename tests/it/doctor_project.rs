@@ -190,12 +190,33 @@ fn the_test_command_is_looked_for_and_not_run() {
     let config = "[test]\ncommands = ['cd . && touch ran', 'no-such-runner -x']\n";
     env.write("doublecheck.toml", config);
     expect(&env, SUBJECT, "ok", "touch ran");
-    expect(&env, SUBJECT, "warning", "`no-such-runner` is not there");
+    expect(&env, SUBJECT, "warning", "`no-such-runner` was not found");
     assert!(!env.path("ran").exists());
     env.write("doublecheck.toml", "");
     expect(&env, SUBJECT, "warning", "none is set");
     env.write("doublecheck.toml", "[test]\non_undetected = 'deny'\n");
     expect_problem(&env, SUBJECT, "none is set", "test.commands");
+}
+
+#[test]
+fn a_detected_test_command_that_cannot_start_is_a_warning_of_doctor_and_of_init() {
+    const CAUSE: &str = "`deno test` cannot start, because `deno` was not found";
+    let env = TestEnv::new();
+    env.install_doublecheck()
+        .hide_program("bwrap")
+        .write("deno.json", "{}");
+    let said = env.run(["doctor"]).stdout;
+    let line = format!("warning  test command: the test command {CAUSE}\n");
+    assert!(said.contains(&line), "{said}");
+    assert!(said.contains("fix: install that program"), "{said}");
+    let said = run(&env, "init --host claude", 0).stderr;
+    assert!(
+        said.contains(CAUSE) && said.contains("install that program"),
+        "{said}"
+    );
+
+    env.write_program("../bin/deno", "#!/bin/sh\n");
+    assert_eq!(run(&env, "init --host claude", 0).stderr, "");
 }
 
 #[test]

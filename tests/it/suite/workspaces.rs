@@ -103,6 +103,26 @@ fn a_package_workspace_is_not_green_by_its_root_and_follows_its_members() {
 }
 
 #[test]
+fn a_damaged_workspace_file_is_named_and_never_gives_a_passing_run() {
+    const FILE: &str = "pnpm-workspace.yaml";
+    const PASSES: &str = r#"{"scripts": {"test": "true"}}"#;
+    let files = [("package.json", PASSES), ("p/a/package.json", PASSES)];
+    let env = project(&["pnpm"], &files).env;
+    for damaged in ["packages: [p/*\n", "packages: p/*\n"] {
+        let output = env.write(FILE, damaged).run(["test"]);
+        let warning = "warning: cannot read `pnpm-workspace.yaml`";
+        assert!(output.stderr.contains(warning), "{output}");
+        assert!(!output.stdout.contains("green:"), "{output}");
+    }
+    for whole in ["", "# None yet.\n", "\u{feff}packages:\r\n  - p/*\r\n"] {
+        assert_eq!(
+            env.write(FILE, whole).run(["test"]).expect_code(0).stderr,
+            ""
+        );
+    }
+}
+
+#[test]
 fn each_kind_of_workspace_gets_the_commands_that_cover_it() {
     let member = r#"{"scripts": {"test": "jest"}}"#;
     let root = |test: &str| json!({"workspaces": ["p/*"], "scripts": {"test": test}}).to_string();
@@ -132,6 +152,14 @@ fn each_kind_of_workspace_gets_the_commands_that_cover_it() {
         (
             json!({"package.json": root("turbo run test --filter=b"), "p/$(a)/package.json": member}),
             "npm test,npm --prefix p/$(a) test",
+        ),
+        (
+            json!({"pnpm-workspace.yaml": "packages: [p/*"}),
+            "pnpm --recursive test",
+        ),
+        (
+            json!({"package.json": r#"{"workspaces": ["p/*"],}"#}),
+            "npm test",
         ),
         (json!({"setup.cfg": "[tool:pytest]\n"}), "pytest"),
     ] {

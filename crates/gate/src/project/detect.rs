@@ -69,6 +69,7 @@ pub fn has_same_runners(project: &Project, commands: &[String]) -> bool {
         "go" => has(root, &["go.work"]),
         "make" => declared.is_empty() && has_test_target(root),
         "pytest" => venv::has_pytest_and_tests(project),
+        "pnpm" if members::pnpm_patterns(root).is_err() => runner == package_manager(root),
         _ => runner == package_manager(root) && !members::node_patterns(root).is_empty(),
     };
     declared.is_subset(&used) && used.difference(&declared).all(|runner| is_implied(runner))
@@ -119,7 +120,7 @@ pub(super) fn has_test_script(folder: &Path) -> bool {
     read(folder, "package.json").is_some_and(|text| match serde_json::from_str(&text) {
         Ok(manifest) => script(&manifest).is_some(),
         // A stray comma must not make the tests vanish. The package manager will name the fault.
-        Err(_) => text.contains("\"test\""),
+        Err(_) => text.contains("\"test\"") || text.contains("\"workspaces\""),
     })
 }
 

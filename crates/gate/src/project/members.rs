@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use anyhow::Result;
 use globset::GlobBuilder;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Project, detect};
 use doublecheck_core::types::shell::quote;
-use doublecheck_core::workspace::Tree;
+use doublecheck_core::types::text;
+use doublecheck_core::workspace::{Tree, files};
 
 /// The text as one word of a command, quoted only if it has to be.
 pub fn word(text: &str) -> String {
@@ -118,6 +121,10 @@ pub fn node(
         _ => format!("{run} --cwd"),
     };
     let mut commands = Vec::from_iter((root_has_tests || held.contains(&own)).then_some(own));
+    // The members are unknown, and must not go untested in silence. pnpm fails on the same fault.
+    if manager == "pnpm" && pnpm_patterns(root).is_err() {
+        commands.push("pnpm --recursive test".into());
+    }
     let mut patterns = node_patterns(root);
     if detect::test_script(root).is_some_and(|script| runs_every_member(&script)) {
         patterns.clear();
@@ -151,14 +158,12 @@ pub fn node(
 
 /// The globs that name a package workspace's members.
 pub fn node_patterns(root: &Path) -> Vec<String> {
-    let pnpm = detect::read(root, "pnpm-workspace.yaml");
-    let pnpm = pnpm.and_then(|text| serde_yaml_ng::from_str::<Value>(&text).ok());
-    let (pnpm, manifest) = (
-        pnpm.unwrap_or_default(),
-        detect::manifest(root).unwrap_or_default(),
-    );
+    if let Ok(Some(patterns)) = pnpm_patterns(root) {
+        return patterns;
+    }
+    let manifest = detect::manifest(root).unwrap_or_default();
     let workspaces = &manifest["workspaces"];
-    let list = [&pnpm["packages"], workspaces, &workspaces["packages"]];
+    let list = [workspaces, &workspaces["packages"]];
     let patterns = list
         .into_iter()
         .find_map(Value::as_array)
@@ -168,6 +173,22 @@ pub fn node_patterns(root: &Path) -> Vec<String> {
         .filter_map(Value::as_str)
         .map(String::from)
         .collect()
+}
+
+/// The `packages` of `pnpm-workspace.yaml`, if there is such a file and it has that key.
+pub fn pnpm_patterns(root: &Path) -> Result<Option<Vec<String>>> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "a mapping with the key `packages`")]
+    struct PnpmWorkspace {
+        packages: Option<Vec<String>>,
+    }
+    let path = root.join("pnpm-workspace.yaml");
+    let Some(bytes) = files::if_present(files::read(&path, files::MAX_SOURCE_BYTES))? else {
+        return Ok(None);
+    };
+    let value: Value = serde_yaml_ng::from_str(&text::decode_lossy(&bytes))?;
+    let workspace: Option<PnpmWorkspace> = serde_json::from_value(value)?;
+    Ok(workspace.and_then(|it| it.packages))
 }
 
 /// Whether the root's script hands `test` on to all the members.

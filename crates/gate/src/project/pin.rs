@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::{LogEvent, Pin, Project, detect, venv};
+use super::{LogEvent, Pin, Project, detect, members, venv};
 use doublecheck_core::types::redact::redact;
 use doublecheck_core::workspace::files;
 
@@ -41,6 +41,18 @@ impl Project {
             .into_iter()
             .map(|it| venv::with_pytest_found(self, it));
         found.collect()
+    }
+
+    /// Says so if the commands are detected, and the file that lists a workspace's members is damaged.
+    pub fn test_detection_warning(&self) -> Option<String> {
+        if !self.policy.test.commands.is_empty() {
+            return None;
+        }
+        let error = members::pnpm_patterns(&self.root).err()?;
+        Some(redact(&format!(
+            "cannot read `pnpm-workspace.yaml`, so the packages to test are unknown: {error:#}; \
+             correct that file, or set `test.commands` in doublecheck.toml"
+        )))
     }
 
     /// Pins things as they are, unless this session has its pin.
