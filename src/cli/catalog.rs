@@ -69,7 +69,16 @@ pub struct CatalogArgs {
 pub fn run(args: CatalogArgs, env: &Environment) -> Result<Exit> {
     let mut preferences = args.catalog.preferences(env)?;
     if preferences.is_empty() {
-        say("the catalog holds no observation yet; `doublecheck mine` fills it");
+        // Reading the preferences has already warned of any damaged entry.
+        let mined = args.catalog.open(env)?.entries(&mut Vec::new())?.len();
+        say(&match mined {
+            0 => "the catalog is empty; run `doublecheck mine` to fill it".into(),
+            _ => format!(
+                "no lasting preference was found in the {} mined so far; to draft a check from a \
+                 standard of your own, run `doublecheck draft --from FILE`",
+                count(mined, "conversation")
+            ),
+        });
     }
     preferences.retain(|preference| {
         preference.matches(&args.query)

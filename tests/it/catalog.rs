@@ -40,6 +40,22 @@ fn preferences_are_ranked_by_conversations_and_a_fork_is_not_one() {
 }
 
 #[test]
+fn an_empty_catalog_points_to_mine_only_until_something_was_mined() {
+    let env = TestEnv::new();
+    let said = || env.run(["catalog"]).expect_code(0).stderr;
+    assert!(said().contains("run `doublecheck mine`"));
+    converse(&env, "p/a", &["Start.", "Thanks."]);
+    env.stand_in("report '## tabs\n- kind: style\n- quote: I love tabs'; finish");
+    env.run(["mine"]).expect_code(0);
+    let said = said();
+    assert!(
+        said.contains("in the 1 conversation mined so far"),
+        "{said}"
+    );
+    assert!(said.contains("draft --from") && !said.contains("doublecheck mine"));
+}
+
+#[test]
 fn an_entry_cannot_drive_the_terminal() {
     let env = TestEnv::new();
     env.run(["catalog", "--catalog", "missing"]).expect_code(2);
