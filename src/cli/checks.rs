@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use super::manual::examples;
 use super::{print_json, print_line, warn};
 use crate::init::library;
 use crate::sharing::{Address, Outcome, Prefer, Sources};
-use doublecheck_core::types::{Environment, Exit, Hinted};
+use doublecheck_core::types::{Environment, Exit, Hinted, hinted};
 use doublecheck_core::workspace::Target;
 use doublecheck_inspect::check;
 
@@ -60,6 +60,11 @@ pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
     if let Some(action) = &args.action {
         let target = Target::open(&root, env)?;
         return match action {
+            Action::Add { wanted } if wanted.is_empty() => list_library(args.format),
+            _ if matches!(args.format, Format::Json) => bail!(hinted(
+                "`--format json` is only for listing checks, so nothing was added or updated",
+                "run this again without `--format json`; `doublecheck checks --format json` then lists the project's checks",
+            )),
             Action::Add { wanted } => add(&target, wanted, env),
             Action::Update { sources, prefer } => update(&target, sources, *prefer, env),
         };
@@ -112,13 +117,23 @@ pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
     })
 }
 
+fn list_library(format: Format) -> Result<Exit> {
+    let mut available = library::available().into_iter();
+    match format {
+        Format::Json => {
+            let records =
+                available.map(|(name, about)| json!({"name": name, "description": about}));
+            print_json(&records.collect::<Vec<_>>())?;
+        }
+        Format::Text => {
+            available.try_for_each(|(name, about)| print_line(&format!("{name:24} {about}")))?;
+        }
+    }
+    Ok(Exit::Success)
+}
+
 fn add(target: &Target, wanted: &[String], env: &Environment) -> Result<Exit> {
     let available = library::available();
-    if wanted.is_empty() {
-        available
-            .iter()
-            .try_for_each(|(name, description)| print_line(&format!("{name:24} {description}")))?;
-    }
     let (sources, names): (Vec<_>, Vec<_>) = wanted.iter().cloned().partition(|word| {
         available.iter().all(|(name, _)| name != word) && Address::is_meant_by(word)
     });
