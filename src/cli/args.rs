@@ -226,7 +226,7 @@ impl ProjectArgs {
             let tables = project.drift.join(", ");
             super::warn(&tr!(
                 project.policy.language,
-                "{tables} changed during an agent's session, so the earlier settings hold until the next one; if the change is yours, run `doublecheck hook on`",
+                "{tables} changed during an agent's session, so the earlier settings hold until the next session; if the change is yours, run `doublecheck hook on`",
                 "{tables} 在智能体会话期间被修改，下次会话前仍沿用原设置；若是你本人所改，请运行 `doublecheck hook on`"
             ));
         }

@@ -109,7 +109,7 @@ fn schedule(plan: &Plan, survey: &Survey, announcement: &mut Option<String>) -> 
     let price = |it: &Schedule| it.estimate(plan, survey).into_iter().sum::<Usage>();
     let most = usual.left_out.iter().max().copied().unwrap_or_default();
     say(&format!(
-        "This run takes on part of the code, for about {}, and leaves up to {} for later runs.\nFinishing now with `--all` would take about {}.",
+        "This run inspects only part of the code, for about {}, and leaves up to {} for later runs.\nFinishing now with `--all` would take about {}.",
         price(&usual),
         count(most, "file"),
         price(&whole)

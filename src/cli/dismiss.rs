@@ -55,7 +55,9 @@ pub fn run(args: DismissArgs, env: &Environment) -> Result<Exit> {
             "saved as a case that must not be flagged: {}",
             path.display()
         ))?,
-        Err(error) => warn(&format!("it could not be saved as a case: {error:#}")),
+        Err(error) => warn(&format!(
+            "the dismissal is recorded, but the finding could not be saved as a case: {error:#}"
+        )),
     }
     Ok(Exit::Success)
 }

@@ -83,7 +83,9 @@ pub fn run(args: FixArgs, env: &Environment) -> Result<Exit> {
         .count();
     let is_unfinished = finished.run.checks.iter().any(CheckResult::is_unfinished);
     if is_unfinished {
-        warn("some checks of that run have no whole verdict, so there may be more to fix");
+        warn(
+            "some checks of that run did not finish, so there may be more to fix; run `doublecheck check` again to find out",
+        );
     }
     if wanted == 0 {
         say(&printable(&format!(
@@ -316,7 +318,7 @@ fn tell(fixed: &Fixed, applied: &[Option<Applied>], was_asked_to_apply: bool) {
     let mut fixes = fixed.findings.iter().flat_map(|it| &it.result);
     if fixes.any(|fix| matches!(fix.outcome, FixOutcome::Refused | FixOutcome::Declined)) {
         say(
-            "hint: a try that gave no patch is not paid for again until its files change, or you pass `--retry`",
+            "hint: a finding that got no patch is not tried again until its files change; pass `--retry` to try it again now",
         );
     }
     if !fixed.patch.is_empty() && !was_asked_to_apply {

@@ -27,7 +27,9 @@ pub fn run(target: &Target, is_removing: bool, env: &Environment) -> Result<()> 
         return Ok(());
     }
     if hook.is_shared {
-        warn("`core.hooksPath` is outside this repository, so the hook runs in all that share it");
+        warn(
+            "`core.hooksPath` is outside this repository, so the hook runs in every repository that shares that folder",
+        );
     }
     print_line(
         "git: each commit now has a model inspect what is staged, and stops on a new finding; \

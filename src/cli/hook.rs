@@ -41,7 +41,7 @@ pub fn run(args: HookArgs, env: &Environment) -> Result<Exit> {
     let (enabled, place) = match args.switch {
         Some(Switch::On(place)) => (true, place),
         Some(Switch::Off(place)) => (false, place),
-        None => return answer(args.host.context("`--host` is missing")?, env),
+        None => return answer(args.host.context("`--host` is missing; name the agent that sends the event, or run `doublecheck hook on` or `doublecheck hook off`")?, env),
     };
     let mut project = Project::find(&place.target, env)?;
     project.record(None, LogEvent::Switch { enabled })?;

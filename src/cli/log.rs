@@ -63,7 +63,7 @@ fn parse_levels(text: &str) -> Result<Targets> {
     let is_unknown = |(topic, _): &(&str, LevelFilter)| !TOPICS.contains(topic);
     if let Some((word, _)) = levels.iter().find(is_unknown) {
         bail!(
-            "`{word}` is no level, and none of the topics {}",
+            "`{word}` is neither a log level nor one of the topics {}",
             TOPICS.join(", ")
         );
     }

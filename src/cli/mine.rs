@@ -73,7 +73,7 @@ pub fn run(args: MineArgs, env: &Environment) -> Result<Exit> {
     };
     say(&printable(&mining.agent.upstream.describe()));
     if !args.yes && mining.is_large() && can_ask() && !confirm(&mining)? {
-        say("nothing was mined; `--limit N` takes a few");
+        say("nothing was mined; pass `--limit N` to mine only the first N conversations");
         return Ok(Exit::Success);
     }
     with_runner(
@@ -168,7 +168,7 @@ fn say_summary(summary: &MineSummary) {
     } = summary;
     if *dropped > 0 {
         say(&format!(
-            "dropped {} whose quote is not in a human turn",
+            "dropped {} whose quote is not in any message that you wrote",
             count(*dropped, "observation")
         ));
     }

@@ -174,7 +174,7 @@ pub fn show(run: &Run, directory: &Path, format: RunFormat, env: &Environment) -
         RunFormat::Sarif => {
             if run.stopped.is_some() || published::is_incomplete(run) {
                 warn(
-                    "some checks have no whole verdict: uploading this SARIF closes their alerts, unless `--baseline` carried them forward",
+                    "some checks did not finish: uploading this SARIF closes their alerts, unless `--baseline` carried them forward",
                 );
             }
             print(sarif::render(&redacted()).as_bytes())

@@ -82,7 +82,7 @@ pub fn run(args: RuleArgs, env: &Environment) -> Result<Exit> {
             if let Some(old) = replaced.as_deref().map(redact) {
                 warn(&tr!(
                     language,
-                    "this replaces `{old}`, which had the same id; to keep both, add that in other words",
+                    "this replaces `{old}`, which had the same id; to keep both, add the old rule again in other words",
                     "此规则替换了 id 相同的 `{old}`；如需两者都保留，请换一种说法再添加后者"
                 ));
             }
@@ -195,7 +195,7 @@ fn offer(project: &Project, text: &str) -> Result<()> {
     let lines = [
         tr!(
             language,
-            "No guard says exactly this, so nothing checks it and it is not in AGENTS.md. Give it a command:",
+            "No built-in guard matches this sentence, so nothing checks the rule and it is not in AGENTS.md. Give it a command:",
             "没有守卫能准确表达这句话，因此它不会被检查，也未写入 AGENTS.md。可为它指定命令："
         ),
         format!("  doublecheck rule add{target} --command CMD{dashes} {sentence}"),

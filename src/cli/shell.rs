@@ -81,9 +81,13 @@ pub fn run(args: ShellArgs, env: &Environment) -> Result<Exit> {
         lines.push(b"\n", show_line);
     }
     printed?;
-    let code = match ending.context("the command did not end in time")? {
+    let code = match ending
+        .context("the command did not end in time; allow it longer with `--timeout`")?
+    {
         Ending::Exited(code) => code,
-        Ending::DiskFull(directory) => bail!("the command filled `{directory}`"),
+        Ending::DiskFull(directory) => {
+            bail!("the command filled `{directory}`, which has a size limit in the sandbox")
+        }
         other => bail!("the sandbox ended the command: {other:?}"),
     };
     let changes = changes.transpose().map_err(|why| anyhow!(why))?;

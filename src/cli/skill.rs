@@ -172,7 +172,9 @@ fn install(mut args: InstallArgs, project: &ProjectArgs, env: &Environment) -> R
         needs_force |= outcomes.iter().any(|it| it.needs_force(args.remove));
     }
     if needs_force {
-        say("hint: `--force` overrides that, and what you wrote there is lost");
+        say(
+            "hint: pass `--force` to change the kept skills too; what you wrote in them is then lost",
+        );
         return Ok(Exit::Findings);
     }
     Ok(Exit::Success)
@@ -228,7 +230,7 @@ fn record(project: &mut Project, given: RecordArgs) -> Result<()> {
 
 fn print_no_candidate(project: &Project) -> Result<()> {
     print_line(&format!(
-        "no procedure has succeeded {}, the latest attempt among them; `doublecheck skill record` logs one",
+        "no procedure has succeeded {}, including its latest attempt; log an attempt with `doublecheck skill record`",
         count(project.policy.skills.min_successes, "time")
     ))
 }

@@ -92,7 +92,7 @@ pub fn run(args: SweepArgs, env: &Environment) -> Result<Exit> {
         },
     };
     let sweep = Sweep::open(request, env, || {
-        say("waiting for another sweep of this state to end")
+        say("waiting for another sweep that uses the same state folder to end")
     })?;
     sweep.route.iter().for_each(|route| say(&printable(route)));
     let sweep = Arc::new(sweep);

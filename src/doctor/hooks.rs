@@ -123,7 +123,10 @@ impl HookTrial<'_> {
 
     fn program(&mut self, program: &Path, health: Health) {
         if !can_start(program, self.project) {
-            let detail = format!("`{}` is not there to run", program.display());
+            let detail = format!(
+                "the hooks' program `{}` was not found, or is not executable",
+                program.display()
+            );
             let fix = format!("install it, put it on PATH, or correct {}", self.file);
             self.say(health, detail, &fix);
         }
@@ -136,7 +139,7 @@ impl HookTrial<'_> {
             let is_missed = |tool: &&str| !present.iter().any(|it| it.fires_for(tool));
             let missed: Vec<_> = tools.into_iter().filter(is_missed).collect();
             match present.iter().map(|it| it.timeout_secs()).max() {
-                None => self.stale(Health::Problem, format!("there is none for {event}")),
+                None => self.stale(Health::Problem, format!("there is no hook for {event}")),
                 Some(_) if !missed.is_empty() => self.stale(
                     Health::Problem,
                     format!("{event} does not fire for {}", missed.join(", ")),

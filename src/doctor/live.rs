@@ -190,7 +190,12 @@ impl LiveTrial {
 /// What to report of a trial that could not begin.
 pub fn not_begun(error: anyhow::Error) -> Vec<Diagnosis> {
     let (mut said, error) = (Diagnoses::default(), error.context("nothing was sent"));
-    said.note(VERDICT, Health::Problem, Err(error), "mend that first");
+    said.note(
+        VERDICT,
+        Health::Problem,
+        Err(error),
+        "correct that, then run `doublecheck doctor --live` again",
+    );
     said.0
 }
 

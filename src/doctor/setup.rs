@@ -183,7 +183,7 @@ async fn sandbox(
         &format!("sandbox {kind}"),
         fault.if_chosen(chosen),
         result,
-        "mend that, or pick another with `--sandbox`",
+        "correct that, or choose another sandbox with `--sandbox`",
     );
     // Each trial is a start of its own, which for a machine takes seconds.
     let Some((backend, runner)) = started.filter(|_| chosen) else {
@@ -198,7 +198,8 @@ async fn sandbox(
                 .trial(&spec(agent), &[&agent.to_string(), "--version"])
                 .await
         };
-        let fix = "install it again, or show what it lacks with `--mount`";
+        let fix =
+            "install the agent again, or use `--mount` to give the sandbox the files that it lacks";
         diagnoses.note(
             &format!("{agent} in {kind}"),
             fault.if_chosen(agent == settings.agent),

@@ -76,7 +76,12 @@ fn lint(
             // A host follows a link that we do not.
             let is_there = skill_folder.path.join(&found.file).is_file();
             let health = if is_there { Health::Warning } else { worst };
-            diagnoses.note(subject, health, Err(error), "put a copy in its place");
+            diagnoses.note(
+                subject,
+                health,
+                Err(error),
+                "replace the link with a copy of what it points to",
+            );
             return;
         }
     };

@@ -132,7 +132,9 @@ fn guards(diagnoses: &mut Diagnoses, project: &Project) {
 fn log(diagnoses: &mut Diagnoses, project: &Project) {
     if project.state.skipped > 0 {
         let lines = count(project.state.skipped as usize, "line");
-        let detail = format!("{lines} cannot be read: torn, or from a later version");
+        let detail = format!(
+            "{lines} of the event log cannot be read: cut short, or written by a later version of doublecheck"
+        );
         let fix = format!("nothing else is lost; deleting {STATE_DIR}/.state starts afresh");
         diagnoses.add("log", Health::Warning, detail, &fix);
     } else {
@@ -155,7 +157,7 @@ fn log(diagnoses: &mut Diagnoses, project: &Project) {
     let wrong = earlier.iter().filter(|(_, run)| !adds_up(run)).count();
     if wrong > 0 {
         let detail = format!(
-            "{} at odds with the red items",
+            "the log has {} at odds with the gate's count of failed items",
             count(wrong, "earlier verdict")
         );
         diagnoses.add("verdicts", Health::Warning, detail, "");
@@ -170,7 +172,10 @@ fn adds_up(run: &GateRun) -> bool {
 /// The log has only the count of red items. The report beside it has the checks.
 fn latest(project: &Project, line: &LogLine, run: &GateRun) -> Result<String> {
     let said = format!("the latest is `{}` with {} red", run.verdict, run.red_count);
-    ensure!(adds_up(run), "{said}, which cannot be");
+    ensure!(
+        adds_up(run),
+        "{said}, but that verdict and that count contradict each other"
+    );
     let name = project.policy.gate.json_file();
     let read = || {
         let text = files::read_text(&project.path(&name)?, files::MAX_SOURCE_BYTES);

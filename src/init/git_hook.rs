@@ -34,7 +34,7 @@ impl GitHook {
         if folder.exists() && !folder.is_dir() {
             bail!(hinted(
                 format!(
-                    "git's hooks are off, since `{}` is no folder",
+                    "git's hooks are off, since `{}` is not a folder",
                     folder.display()
                 ),
                 "run `git config --unset core.hooksPath`"

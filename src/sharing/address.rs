@@ -29,7 +29,7 @@ pub enum Place {
 
 fn refusal(why: &str) -> anyhow::Error {
     hinted(
-        format!("that is no source of checks: {why}"),
+        format!("cannot use that address as a source of checks: {why}"),
         "give a folder, `https://HOST/PATH`, `ssh://HOST/PATH` or `USER@HOST:PATH`, and then `@REV` if you want one",
     )
 }

@@ -116,7 +116,7 @@ impl<'a> Sources<'a> {
         let choose = |address: Address| {
             ensure!(
                 address.revision.is_none(),
-                hinted("`checks update` takes no `@REV`", ADD)
+                hinted("`checks update` does not accept a revision (`@REV`)", ADD)
             );
             let (place, from) = self.settle(&address.place, Path::new("."))?;
             let unknown = || hinted(format!("`{from}` is not in `{}`", record::FILE), ADD);

@@ -205,7 +205,9 @@ impl Refresh<'_> {
     fn conflict(&mut self, path: &str, theirs: &str, has_original: bool) {
         let why = match has_original {
             true => "your edits conflict with the source's",
-            false => "it differs from the source's, and no common version is at hand",
+            false => {
+                "it differs from the source's, and the version that you first copied is not available to merge with"
+            }
         };
         let copy = self.cache.path_of(theirs).filter(|it| it.exists());
         let copy = copy.map(|it| format!("compare it with `{}`, then ", it.display()));

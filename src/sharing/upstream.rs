@@ -87,7 +87,7 @@ impl Upstream {
                 ensure!(
                     folder.git.is_some(),
                     hinted(
-                        format!("`{name}` is in no git repository"),
+                        format!("`{name}` is not in a git repository, so it has no revisions"),
                         "leave out `@REV`"
                     )
                 );
@@ -143,7 +143,7 @@ impl Upstream {
                     && only.is_none_or(|only| only == name)
                     && let Some(other) = mains.insert(name, path.clone())
                 {
-                    bail!("`{other}` and `{path}` are two checks of one name");
+                    bail!("`{other}` and `{path}` are two checks with the same name");
                 }
             }
         }

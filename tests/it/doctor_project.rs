@@ -111,7 +111,7 @@ fn hooks_that_the_config_has_outgrown_are_stale_until_init() {
     run(&env, "init --host claude", 0);
     run(&env, "doctor", 0);
     edit_json(&env, CLAUDE, |it| it["hooks"]["Stop"] = json!([]));
-    expect_problem(&env, "claude hooks", "none for Stop", "init --host");
+    expect_problem(&env, "claude hooks", "no hook for Stop", "init --host");
 }
 
 #[test]
@@ -121,14 +121,14 @@ fn a_hook_must_point_at_a_program_that_exists() {
     edit_json(&env, CLAUDE, |it| {
         it["hooks"]["Notification"] = json!([{ "hooks": [theirs] }]);
     });
-    expect(&env, "claude hooks", "warning", "target/my hook` is not");
+    expect(&env, "claude hooks", "warning", "my hook` was not found");
     env.write_program("my hook", "#!/bin/sh\n");
     let said = diagnose(&env, "claude hooks", 0);
     assert!(said.len() == 1 && said[0].to_string().contains("1 other hook"));
 
     env.hide_program("doublecheck");
     for subject in ["claude hooks", "dsh hooks"] {
-        expect_problem(&env, subject, "doublecheck` is not there", "PATH");
+        expect_problem(&env, subject, "doublecheck` was not found", "PATH");
     }
     // Now they fall back on the binary's own place.
     run(&env, "init --host claude,dsh", 0);
@@ -239,11 +239,11 @@ fn a_logged_verdict_must_agree_with_its_checks() {
     expect(&env, "verdicts", "ok", "as its checks give");
     let log = env.read(LOG);
     env.write(LOG, format!("{log}{{\"torn\n"));
-    expect(&env, "log", "warning", "1 line cannot be read");
+    expect(&env, "log", "warning", "1 line of the event log");
 
     let forged = log.replace("rework", "deliverable");
     env.write(LOG, &forged);
-    expect_problem(&env, "verdicts", "cannot be", "doublecheck gate");
+    expect_problem(&env, "verdicts", "contradict", "doublecheck gate");
     edit_json(&env, LOG, |line| line["red_count"] = json!(0));
     env.write(LOG, env.read(LOG) + "\n");
     expect_problem(&env, "verdicts", "give `rework`", "doublecheck gate");

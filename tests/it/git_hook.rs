@@ -115,7 +115,7 @@ fn the_hook_goes_where_hooks_path_says() {
     env.git(["config", "core.hooksPath", "~/hooks"]);
     env.run(["init", "--git-hook"])
         .expect_code(0)
-        .expect_stderr("all that share it");
+        .expect_stderr("every repository that shares");
     assert!(env.home().join("hooks/pre-commit").exists());
     env.git(["config", "core.hooksPath", "/dev/null"]);
     env.run(["init", "--git-hook"])

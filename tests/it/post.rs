@@ -190,7 +190,7 @@ fn a_run_of_the_index_is_not_posted(start: Start) {
     save(&env, vec![check], json!({"staged": true}));
     post(&env, &forge)
         .expect_code(2)
-        .expect_stderr("git's index");
+        .expect_stderr("staged changes");
     assert_eq!(forge.pull().writes, 0);
 }
 

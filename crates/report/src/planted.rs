@@ -143,7 +143,7 @@ fn plant_lines(plant: &PlantScore) -> Vec<String> {
         plant
             .no_case
             .iter()
-            .map(|why| format!("  it is no case, because {why}")),
+            .map(|why| format!("  it was not saved as a case, because {why}")),
     );
     lines
 }

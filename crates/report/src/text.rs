@@ -132,7 +132,7 @@ pub fn summary(run: &Run) -> String {
     );
     parts.extend(
         run.stopped
-            .map(|stop| format!("{stop}, `--resume` goes on")),
+            .map(|stop| format!("{stop}, pass `--resume` to continue")),
     );
     parts.extend(coverage::advice(run).map(String::from));
     parts.join("; ")

@@ -39,12 +39,15 @@ impl PlantedArgs {
 pub fn run(args: PlantedArgs, request: EvalRequest, env: &Environment) -> Result<Exit> {
     let wanted = args.planted.ok_or_else(|| {
         hinted(
-            "`--save` and `--planter-model` are for an eval on plants",
+            "`--save` and `--planter-model` apply only to an eval with planted faults",
             "add `--planted N`, or leave them out",
         )
     })?;
     let planter_model = args.planter_model.as_deref().map(str::trim);
-    ensure!(planter_model != Some(""), "`--planter-model` is empty");
+    ensure!(
+        planter_model != Some(""),
+        "`--planter-model` is empty; name a model, or leave the flag out"
+    );
     let earlier = request
         .against
         .as_deref()

@@ -43,7 +43,7 @@ fn a_run_without_verdicts_is_not_taken_for_one_with_nothing_to_fix() {
     let env = planted();
     env.model.script(|_| Reply::say("I wrote nothing."));
     check(&env, &[], 2);
-    fix(&env, &[], 2).expect_stderr("no whole verdict");
+    fix(&env, &[], 2).expect_stderr("did not finish");
 }
 
 #[test]

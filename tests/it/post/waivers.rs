@@ -87,7 +87,7 @@ fn only_a_writers_own_words_with_a_reason_waive_a_finding(start: Start) {
         ("`helper[bot]`", "a bot"),
         (&*forge.pull().login, "the account that posts"),
         ("`mute`", "no reason"),
-        ("`duped`", "no reply to a finding"),
+        ("`duped`", "not a reply to a finding"),
     ] {
         assert!(
             said.lines().any(|it| it.contains(by) && it.contains(why)),

@@ -288,7 +288,7 @@ fn a_record_cannot_run_a_program_or_reach_the_users_files() {
     let (mark, id) = (env.root().join("ran"), "0".repeat(40));
     let (touch, url) = (format!("touch {}", mark.display()), url(&env));
     for (source, cause) in [
-        (format!("from = 'ext::{touch}'"), "no source of checks"),
+        (format!("from = 'ext::{touch}'"), "as a source of checks"),
         (format!("from = '--upload-pack={touch}'"), "does not exist"),
         (
             format!("from = '{url}'\nbranch = '--upload-pack={touch}'"),
@@ -336,8 +336,8 @@ fn a_source_that_cannot_be_used_changes_nothing_and_holds_up_no_other() {
     for (source, cause) in [
         ("../none", "does not exist"),
         ("../empty", "it has no checks"),
-        ("../empty@v1", "in no git repository"),
-        ("../twice", "two checks of one name"),
+        ("../empty@v1", "not in a git repository"),
+        ("../twice", "two checks with the same name"),
         ("../large", "limit of 1.0 MiB"),
         ("../many", "limit of 2000"),
         ("../heavy", "limit of 64 MiB"),

@@ -68,7 +68,7 @@ impl PhaseGap {
         match self {
             Self::NoSpec => tr!(
                 language,
-                "the spec has nothing to hold the change to",
+                "the spec has no requirements to compare the change with",
                 "规格中没有可供对照的内容"
             ),
             Self::NoChange(Some(base)) => tr!(

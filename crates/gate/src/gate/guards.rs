@@ -60,7 +60,7 @@ fn item(project: &Project, stamp: &EvidenceStamp, rule: &RuleStatus) -> Option<P
             false,
             tr!(
                 language,
-                "Its guard could not tell. Repair it; `doublecheck rule check` says what is wrong.",
+                "The rule's guard could not tell whether the rule is kept. Repair the guard; `doublecheck rule check` says what is wrong.",
                 "守卫无法判断，请修复；`doublecheck rule check` 会说明原因。"
             ),
         ),

@@ -80,8 +80,14 @@ impl<'a> HostSettings<'a> {
             }
         };
         if path.is_symlink() && !path.exists() {
-            let message = format!("`{}` is a link to nothing", path.display());
-            return Err(hinted(message, "remove the link, or make its file"));
+            let message = format!(
+                "`{}` is a link to a file that does not exist",
+                path.display()
+            );
+            return Err(hinted(
+                message,
+                "remove the link, or create the file that it points to",
+            ));
         }
         let file = HostFile::read(path)?;
         Ok(Self { host, file, env })
@@ -228,7 +234,7 @@ fn within(root: &Path, relative: &str) -> Result<PathBuf> {
                     "`{}` is a link that leads out of the project",
                     part.display()
                 ),
-                "put a copy in its place",
+                "replace the link with a copy of what it points to",
             ));
         }
     }

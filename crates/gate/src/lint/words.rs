@@ -76,7 +76,7 @@ impl LintFault {
             ),
             Self::NameMismatch(name, expected) => say!(
                 NameMismatch,
-                "the name is `{name}`, but its place makes it `{expected}`; change the name, or rename the directory or file",
+                "the name is `{name}`, but the skill's path calls for `{expected}`; change the name, or rename the directory or file",
                 "名称是 `{name}`，但按其位置应为 `{expected}`；请修改名称，或重命名目录或文件"
             ),
             Self::NoSwitch(key) => say!(
@@ -86,7 +86,7 @@ impl LintFault {
             ),
             Self::Misspelt(key, meant) => say!(
                 BoolInvalid,
-                "`{key}` is not a key that hosts read, and one drops the skill for it; say it with `{meant}`",
+                "`{key}` is not a key that hosts read, and one host drops the skill because of it; replace it with `{meant}`",
                 "宿主不识别 `{key}`，有的会因此丢弃该技能；请改用 `{meant}` 表达"
             ),
             Self::SizeOver(limit) => say!(

@@ -112,7 +112,9 @@ impl Project {
         ensure!(
             tree.below(&format!("{STATE_DIR}/.state")).is_empty(),
             hinted(
-                format!("`{STATE_DIR}/.state` is committed, so its evidence cannot be believed"),
+                format!(
+                    "`{STATE_DIR}/.state` is committed, so the test runs and verdicts recorded in it cannot be trusted"
+                ),
                 format!("remove it with `git rm -r {STATE_DIR}/.state`")
             )
         );

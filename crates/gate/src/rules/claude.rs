@@ -58,7 +58,7 @@ pub fn gap(project: &Project) -> Option<String> {
         ),
         Ok(_) => tr!(
             language,
-            "{FILE} does not say what the rules do; add any rule again to restore it",
+            "{FILE} no longer matches the project's rules; add any rule again to restore it",
             "{FILE} 与规则不一致；重新添加任一规则即可恢复"
         ),
         Err(error) => Hinted::flatten(&error),

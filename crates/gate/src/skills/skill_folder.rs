@@ -88,7 +88,7 @@ impl SkillFolder {
             false => home.as_ref().map(|home| home.join(".agents")),
         };
         let folder =
-            folder.ok_or_else(|| hinted("cannot tell where your home is", "set `HOME`"))?;
+            folder.ok_or_else(|| hinted("cannot find your home directory", "set `HOME`"))?;
         let path = std::path::absolute(folder)?.join("skills");
         Ok(Self {
             label: match home.as_ref().and_then(|home| path.strip_prefix(home).ok()) {
@@ -161,7 +161,7 @@ impl SkillFolder {
             if !self.is_users {
                 path = Revision::Working.resolve(&path, &self.anchor)?;
                 let is_markdown = path.extension().is_some_and(|extension| extension == "md");
-                anyhow::ensure!(is_markdown, "it is a link to what is not markdown");
+                anyhow::ensure!(is_markdown, "it is a link to a file that is not markdown");
             }
             Ok(files::read(&path, super::MAX_FILE_BYTES)?)
         };

@@ -86,7 +86,7 @@ impl<'a> Api<'a> {
                 )
             })?;
         let mut authorization = HeaderValue::try_from(format!("Bearer {token}"))
-            .with_context(|| format!("the {forge} token holds a character that no token has"))?;
+            .with_context(|| format!("the {forge} token holds a character that is not allowed, such as a line break; set it again"))?;
         authorization.set_sensitive(true);
         let base = (env.text(url_variable).or(service.default_url))
             .and_then(|url| Url::parse(url).ok())
@@ -140,7 +140,7 @@ impl<'a> Api<'a> {
             };
             url = url
                 .join(next)
-                .context("the link to the next page is no URL")?;
+                .context("the API's link to the next page is not a URL")?;
             ensure!(
                 url.origin() == self.base.origin(),
                 "the next page of `{path}` is at another origin than {}, where the token is never sent",

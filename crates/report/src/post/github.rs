@@ -175,7 +175,7 @@ impl<'a> GitHub<'a> {
         let login = answer["data"]["viewer"]["login"].as_str();
         let login = login.unwrap_or_else(|| {
             (self.api.warn)(
-                "GitHub does not say whose the token is, so it is taken for that of Actions",
+                "GitHub does not say who owns the token, so it is assumed to be the token of GitHub Actions",
             );
             "github-actions"
         });
@@ -224,7 +224,7 @@ impl Pull for GitHub<'_> {
     async fn conversation(&self) -> Result<Conversation> {
         let pull: Value = self.api.get(&self.own_path("pulls", "")).await?;
         let head = pull["head"]["sha"].as_str();
-        let head = head.context("GitHub names no head for the pull request")?;
+        let head = head.context("GitHub names no head commit for the pull request")?;
         let login = self.login().await?;
         let mut comments = Vec::new();
         for (kind, path) in [

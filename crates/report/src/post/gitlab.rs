@@ -220,7 +220,7 @@ impl Pull for GitLab<'_> {
         let login = self.api.get::<Author>("user").await?.username;
         let request: Value = self.api.get(&self.own_path("")).await?;
         let head = request["sha"].as_str();
-        let head = head.context("GitLab names no head for the merge request")?;
+        let head = head.context("GitLab names no head commit for the merge request")?;
         let mut comments = Vec::new();
         for Discussion { notes } in self.api.list(&self.own_path("/discussions")).await? {
             let first = notes.first().map_or(0, |note| note.id);

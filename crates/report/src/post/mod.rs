@@ -59,7 +59,7 @@ pub async fn post(
     ensure!(
         !run.staged,
         hinted(
-            "that run inspected git's index, which is not what the pull request has",
+            "that run inspected staged changes, and not the commits of the pull request",
             "push the commit, and post a run of `doublecheck check --base`"
         )
     );

@@ -28,7 +28,9 @@ struct Request {
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 enum Objection {
-    #[error("it is no reply to a finding, and does not start with the id of exactly one")]
+    #[error(
+        "it is not a reply to a finding, and does not start with the id of exactly one finding"
+    )]
     NoFinding,
     #[error("it gives no reason")]
     NoReason,
@@ -38,7 +40,7 @@ enum Objection {
     Bot,
     #[error("they have no write access")]
     NoAccess,
-    #[error("their permission could not be asked")]
+    #[error("their access to the repository could not be looked up")]
     Unknown,
 }
 
