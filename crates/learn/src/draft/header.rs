@@ -31,7 +31,7 @@ fn on_one_line(value: &Value) -> String {
     line
 }
 
-/// A header's values are trimmed when read, but a space at the edge of a pattern is part of it.
+/// A header's reader trims a pattern that has a line break, and passes over one that is only spaces.
 pub fn keep_edges(pattern: &str) -> String {
     match pattern.trim() == pattern {
         true => pattern.into(),

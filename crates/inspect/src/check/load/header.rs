@@ -275,6 +275,24 @@ mod tests {
     }
 
     #[test]
+    fn a_pattern_keeps_the_spaces_inside_its_quotes_and_no_others() {
+        for (fence, line, expected) in [
+            ("---", r#"contains: "catch " "#, "catch "),
+            ("---", "contains: ' +$'", " +$"),
+            ("---", r#"contains: "^\t""#, "^\t"),
+            ("+++", "contains = ' as '", " as "),
+            ("---", "contains:   catch  ", "catch"),
+            ("---", "contains: \u{a0}catch\u{a0}", "catch"),
+            ("---", "contains: |-\n  catch  ", "catch"),
+            ("---", "contains: >\n  catch  \nshard: no", "catch"),
+            ("+++", "contains = '''\n  catch\n  '''", "catch"),
+        ] {
+            let (check, _) = parse("n", &format!("{fence}\n{line}\n{fence}\nx")).unwrap();
+            assert_eq!(check.header.contains.as_deref(), Some(expected), "{line}");
+        }
+    }
+
+    #[test]
     fn the_stronger_key_wins_whatever_the_order() {
         let (check, warnings) =
             parse("n", "---\nmaxTurns: 3\nturn-limit: 2\ntags: [a]\n---\nx").unwrap();

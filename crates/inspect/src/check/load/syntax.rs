@@ -30,6 +30,8 @@ pub fn read_toml(lines: &[&str]) -> Result<Mapping, HeaderError> {
 }
 
 pub fn read_yaml(lines: &[&str]) -> Result<Mapping, HeaderError> {
+    // YAML would keep the unseen spaces that end a line of a `|` block.
+    let lines = Vec::from_iter(lines.iter().map(|line| line.trim_end_matches([' ', '\t'])));
     let rescued = || {
         lines
             .iter()

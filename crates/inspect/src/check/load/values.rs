@@ -27,8 +27,13 @@ pub fn compile_pattern(text: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(text).multi_line(true).build()
 }
 
+/// A space or a tab inside the quotes is part of the pattern. Those around a block of lines are layout.
 pub fn pattern(value: &Value) -> Result<String, String> {
-    let text = scalar(value)?;
+    let is_stray = |c: char| c.is_whitespace() && !matches!(c, ' ' | '\t');
+    let text = match value {
+        Value::String(text) if !text.contains('\n') => text.trim_matches(is_stray).to_owned(),
+        _ => scalar(value)?,
+    };
     compile_pattern(&text).map_err(|error| {
         let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default();
