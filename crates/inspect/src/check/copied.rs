@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::files::{FileIndex, Omitted, Subject};
-use super::plan::Planner;
+use super::planner::Planner;
 use super::scope_filter::{FileState, ScopeFilter};
 use super::{Focus, Plan, Resources, RunPlan, RunRequest, Schedule, Survey};
 use doublecheck_core::workspace::{STATE_DIR, Target, Tree};

@@ -19,6 +19,7 @@ mod pass;
 mod past;
 mod patched;
 mod plan;
+mod planner;
 mod project_root;
 mod prompt;
 mod reach;

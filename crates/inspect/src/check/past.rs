@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 
 use super::files::{Omitted, Subject};
-use super::plan::Planner;
+use super::planner::Planner;
 use super::review::BLOCKS;
 use super::{CheckFile, Database, Plan, Resources, RunRequest, Store, TrustedInputs, Work};
 use doublecheck_core::types::{Environment, Severity, hinted};

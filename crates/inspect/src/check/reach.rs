@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::files::{FileIndex, Named, Omitted, Scopes, Subject, can_be_shown};
+use super::files::{Omitted, Scopes, Subject};
 use super::load::{CheckFile, compile_pattern};
+use super::scope_filter::HeaderFilter;
 use doublecheck_core::types::{Environment, Header};
 use doublecheck_core::workspace::config::Settings;
 use doublecheck_core::workspace::{STATE_DIR, Target};
@@ -55,24 +56,13 @@ impl Reach {
     fn files_of(&self, subject: &Subject, header: &Header) -> Result<Vec<String>> {
         let mut scopes = Scopes::new(&self.exclude, std::iter::empty())?;
         let scope = scopes.of(subject, &at_the_root(), header)?;
-        let named = Named::new(subject, "", header);
-        let contains = header
+        header
             .contains
             .as_deref()
             .map(compile_pattern)
             .transpose()?;
-        let is_inspected = |file: &FileIndex| {
-            let path = subject.path(*file);
-            let by_text = || subject.facts(*file).exclusion;
-            let is_shown = match subject.excluded_by_name(*file) {
-                Some(reason) => named.holds(path, reason) && by_text().is_none_or(can_be_shown),
-                None => by_text().is_none_or(|reason| named.holds(path, reason)),
-            };
-            is_shown
-                && (contains.as_ref())
-                    .is_none_or(|it| subject.text(path).is_ok_and(|text| it.is_match(&text)))
-        };
-        let files = scope.files.iter().copied().filter(is_inspected);
+        let filter = HeaderFilter::new(subject, "", header);
+        let files = (scope.files.iter().copied()).filter(|file| filter.withheld(*file).is_none());
         Ok(files.map(|file| subject.path(file).to_owned()).collect())
     }
 }

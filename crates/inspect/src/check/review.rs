@@ -8,7 +8,8 @@ use anyhow::Result;
 
 use super::files::{Omitted, Subject};
 use super::load::{CheckFile, CheckSource};
-use super::plan::{Plan, Planner, Work};
+use super::plan::{Plan, Work};
+use super::planner::Planner;
 use super::store::Store;
 use super::{
     CheckOutcome, DimensionVerdict, Dismissals, Resources, RunRequest, Schedule, Survey,

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::files::{Omitted, Subject, name_some};
 use super::patched::Patched;
-use super::plan::{Plan, Planner};
+use super::plan::Plan;
+use super::planner::Planner;
 use super::review::hide_as_of_now;
 use super::rules::TrustedInputs;
 use super::store::{self, Database, RunDir};

@@ -6,7 +6,7 @@ use super::files::listing::Part;
 use super::files::{FileIndex, Named, Subject, can_be_shown};
 use super::load::{CheckFile, compile_pattern};
 use super::plan::Inspection;
-use doublecheck_core::types::Exclusion;
+use doublecheck_core::types::{Exclusion, Header};
 
 /// Where one file stands for one check.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,51 +19,45 @@ pub enum FileState {
     Pending(u16),
 }
 
-/// Tells what becomes of a file that has no verdict.
-pub struct ScopeFilter<'a> {
-    pub subject: &'a Subject,
-    pub inspection: &'a Inspection,
+/// Tells which files a check's header keeps from a model.
+pub struct HeaderFilter<'a> {
+    subject: &'a Subject,
     named: Named<'a>,
     contains: Option<Regex>,
-    /// A change of nothing but lock files or the like is still a delivery to be reviewed. One part
-    /// of each such file will do, since beside any other file it would not be shown at all.
-    pub takes_any: bool,
+    is_review: bool,
+    takes_any: bool,
 }
 
-impl<'a> ScopeFilter<'a> {
-    pub fn new(subject: &'a Subject, file: &'a CheckFile, inspection: &'a Inspection) -> Self {
-        let header = &inspection.check.header;
-        let mut scope_filter = Self {
-            named: Named::new(subject, &file.folder, header),
+impl<'a> HeaderFilter<'a> {
+    /// `folder` is the one that the check covers.
+    pub fn new(subject: &'a Subject, folder: &'a str, header: &'a Header) -> Self {
+        Self {
+            named: Named::new(subject, folder, header),
             contains: (header.contains.as_deref()).and_then(|it| compile_pattern(it).ok()),
+            is_review: false,
             takes_any: false,
             subject,
-            inspection,
-        };
-        let is_excluded =
-            |file: &FileIndex| matches!(scope_filter.state(*file), FileState::Excluded(_));
-        scope_filter.takes_any =
-            inspection.is_review && inspection.scope.files.iter().all(is_excluded);
-        scope_filter
+        }
     }
 
     fn excludes(&self, file: FileIndex, reason: Option<Exclusion>) -> Option<Exclusion> {
         let is_taken = |reason| {
             // Edits to the checks and the config are reviewed too.
-            self.inspection.is_review && reason == Exclusion::OwnFile
+            self.is_review && reason == Exclusion::OwnFile
                 || self.takes_any && can_be_shown(reason)
                 || self.named.holds(self.subject.path(file), reason)
         };
         reason.filter(|reason| !is_taken(*reason))
     }
 
-    pub fn by_name(&self, file: FileIndex) -> Option<Exclusion> {
+    fn by_name(&self, file: FileIndex) -> Option<Exclusion> {
         self.excludes(file, self.subject.excluded_by_name(file))
     }
 
-    pub fn state(&self, file: FileIndex) -> FileState {
+    /// Why no model is shown the file, or `None` if one is.
+    pub fn withheld(&self, file: FileIndex) -> Option<FileState> {
         if let Some(reason) = self.by_name(file) {
-            return FileState::Excluded(reason);
+            return Some(FileState::Excluded(reason));
         }
         let (facts, path) = (self.subject.facts(file), self.subject.path(file));
         // A file that is asked for by its name is asked for whatever its header says.
@@ -79,13 +73,48 @@ impl<'a> ScopeFilter<'a> {
                 && old.is_none_or(|old| !pattern.is_match(old))
         };
         match self.excludes(file, reason) {
-            Some(reason) => FileState::Excluded(reason),
-            None if self.contains.as_ref().is_some_and(lacks) => FileState::Unmatched,
-            None => {
-                let size = facts.size.unwrap_or(0);
-                FileState::Pending(Part::count_for(size, self.inspection.batch_bytes()))
-            }
+            Some(reason) => Some(FileState::Excluded(reason)),
+            None => (self.contains.as_ref().is_some_and(lacks)).then_some(FileState::Unmatched),
         }
+    }
+}
+
+/// Tells what becomes of a file that has no verdict.
+pub struct ScopeFilter<'a> {
+    pub subject: &'a Subject,
+    pub inspection: &'a Inspection,
+    header: HeaderFilter<'a>,
+}
+
+impl<'a> ScopeFilter<'a> {
+    pub fn new(subject: &'a Subject, file: &'a CheckFile, inspection: &'a Inspection) -> Self {
+        let mut header = HeaderFilter::new(subject, &file.folder, &inspection.check.header);
+        header.is_review = inspection.is_review;
+        let is_excluded =
+            |file: &FileIndex| matches!(header.withheld(*file), Some(FileState::Excluded(_)));
+        header.takes_any = inspection.is_review && inspection.scope.files.iter().all(is_excluded);
+        Self {
+            subject,
+            inspection,
+            header,
+        }
+    }
+
+    /// A change of nothing but lock files or the like is still a delivery to be reviewed. One part
+    /// of each such file will do, since beside any other file it would not be shown at all.
+    pub fn takes_any(&self) -> bool {
+        self.header.takes_any
+    }
+
+    pub fn by_name(&self, file: FileIndex) -> Option<Exclusion> {
+        self.header.by_name(file)
+    }
+
+    pub fn state(&self, file: FileIndex) -> FileState {
+        self.header.withheld(file).unwrap_or_else(|| {
+            let size = self.subject.facts(file).size.unwrap_or(0);
+            FileState::Pending(Part::count_for(size, self.inspection.batch_bytes()))
+        })
     }
 
     /// `None` for a path outside the scope.

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::conclusion::{Conclusion, MAX_JOBS_WITH_STEPS};
 use super::job::{JobEnd, JobProblem, Spent};
+use super::records::{FoundRecord, Records};
 use super::verdict::Verdicts;
 use super::verify::Verifications;
 use crate::check::Focus;
@@ -15,9 +16,7 @@ use crate::check::files::{FileIndex, FileRole, MANY_FILES, Scope, Subject};
 use crate::check::pass::{Pass, Passes};
 use crate::check::plan::{Inspection, Plan};
 use crate::check::scope_filter::{FileState, ScopeFilter};
-use crate::check::store::{
-    ANY_CONTENT, Key, RecordId, Store, VerdictRecord, VerdictRow, record_id_at, verdict_key,
-};
+use crate::check::store::{ANY_CONTENT, Key, Store, VerdictRecord, VerdictRow, verdict_key};
 use doublecheck_core::types::Finding;
 
 /// A change to a file on which a record's verdicts on other files rest. Those verdicts stand once an
@@ -68,86 +67,8 @@ pub struct Account {
     pub is_disturbed: bool,
 }
 
-/// The stored records that have been read, by id. `None` is one that does not hold.
-struct Records<'a> {
-    plan: &'a Plan,
-    scope_filter: &'a ScopeFilter<'a>,
-    read: BTreeMap<RecordId, Option<FoundRecord>>,
-}
-
-struct FoundRecord {
-    record: VerdictRecord,
-    pass: Pass,
-    /// The first database lacks it.
-    is_borrowed: bool,
-    /// Nothing that it rests on has changed.
-    is_whole: bool,
-    /// Those that count, each with its file if it has one.
-    rows: Vec<(VerdictRow, Option<FileIndex>)>,
-}
-
 /// The passes that a file has had in one part, or with no part in all of them.
 type Known = HashMap<(FileIndex, Option<u16>), Passes>;
-
-impl Records<'_> {
-    /// The passes whose verdicts are looked up.
-    fn counted(&self) -> Passes {
-        match self.plan.counts_unasked_passes {
-            true => Passes::ALL,
-            false => Passes::first(self.scope_filter.inspection.passes),
-        }
-    }
-
-    /// For each key, the rows of one pass that count: of each part, the newest whose record holds.
-    fn claim(
-        &mut self,
-        pass: Pass,
-        keys: &[Key],
-        file: impl Fn(usize) -> Option<FileIndex>,
-    ) -> Vec<(usize, VerdictRow)> {
-        let ScopeFilter {
-            subject,
-            inspection,
-            ..
-        } = *self.scope_filter;
-        let oldest = inspection.not_before.map_or(0, record_id_at);
-        let mut claimed: Vec<(usize, VerdictRow)> = Vec::new();
-        let rows = self.plan.store.rows(&inspection.inspector_of(pass), keys);
-        let by_key = rows.chunk_by(|a, b| a.0 == b.0);
-        // A record of this very code goes first: another may be of another branch or project.
-        let tries = by_key
-            .flat_map(|rows| [true, false].map(|whole| rows.iter().map(move |it| (whole, it))));
-        for (only_whole, &(at, id, row)) in tries.flatten() {
-            let mut own = claimed.iter().rev().take_while(|(other, _)| *other == at);
-            if id < oldest || own.any(|(_, other)| other.part == row.part) {
-                continue;
-            }
-            let found = self.read.entry(id).or_insert_with(|| {
-                let (record, is_borrowed) = self.plan.store.record(id)?;
-                let holds = record.holds(subject, |path| self.scope_filter.is_for_a_model(path));
-                let is_whole = record.changes(subject).is_empty();
-                holds.then_some(FoundRecord {
-                    record,
-                    pass,
-                    is_borrowed,
-                    is_whole,
-                    rows: Vec::new(),
-                })
-            });
-            let vouches = |found: &&mut FoundRecord| match file(at) {
-                _ if only_whole && !found.is_whole => false,
-                _ if !inspection.check.shard && !found.record.has_its_patch(subject) => false,
-                Some(file) => (found.record).vouches_for(subject, inspection, subject.path(file)),
-                None => !(found.record.unusable.iter()).any(|it| it.could_fail(inspection.fail_on)),
-            };
-            if let Some(found) = found.as_mut().filter(vouches) {
-                found.rows.push((row, file(at)));
-                claimed.push((at, row));
-            }
-        }
-        claimed
-    }
-}
 
 pub fn file_key(subject: &Subject, file: FileIndex) -> Key {
     let mut identity = Vec::new();
@@ -181,7 +102,7 @@ impl Account {
                 |file: &&FileIndex| matches!(scope_filter.state(**file), FileState::Pending(2..));
             let sampled = files
                 .iter()
-                .filter(|_| scope_filter.takes_any)
+                .filter(|_| scope_filter.takes_any())
                 .filter(is_long);
             account.sampled = sampled.map(|file| subject.path(*file).into()).collect();
             known = account.find_verdicts(&mut records);
@@ -253,7 +174,7 @@ impl Account {
             let claimed = records.claim(pass, &keys, |at| Some(files[wanted[at]]));
             for rows in claimed.chunk_by(|a, b| a.0 == b.0) {
                 let at = wanted[rows[0].0];
-                if scope_filter.takes_any || rows.len() == usize::from(rows[0].1.parts) {
+                if scope_filter.takes_any() || rows.len() == usize::from(rows[0].1.parts) {
                     whole[at].insert(pass);
                     continue;
                 }
@@ -289,7 +210,7 @@ impl Account {
                 && subject.facts(file).size.is_some()
             {
                 let before = self.parts.len();
-                let wanted = if scope_filter.takes_any { 1 } else { count };
+                let wanted = if scope_filter.takes_any() { 1 } else { count };
                 for index in 0..wanted {
                     let part = Part { file, index, count };
                     let had = [None, Some(index)].map(|it| known.get(&(file, it)).copied());

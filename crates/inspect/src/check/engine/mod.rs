@@ -8,6 +8,7 @@ mod findings;
 mod inspect;
 mod job;
 mod question;
+mod records;
 mod report;
 mod reuse;
 mod schedule;

@@ -16,7 +16,7 @@ use self::blame::Blame;
 pub use self::standards::TurnStandards;
 pub use super::files::Earlier;
 use super::files::{Omitted, Scopes, Subject};
-use super::plan::Planner;
+use super::planner::Planner;
 use super::review::{BLOCKS, hide_as_of_now};
 use super::rules::may_not_set;
 use super::{
