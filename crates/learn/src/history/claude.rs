@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
+use aho_corasick::packed::Searcher;
 
 use super::json::{self, Object};
 use super::markup::{clean_claude, join, unwrap};
@@ -23,56 +23,71 @@ pub struct Claude {
     queued: HashMap<u64, Vec<usize>>,
 }
 
-static MARKS: LazyLock<[Finder; 7]> = LazyLock::new(|| {
-    [
-        r#""queue"#,
-        r#""user""#,
-        r#""tool_result""#,
-        r#""text""#,
-        "this tool use",
-        r#""questions""#,
-        r#""uuid""#,
-    ]
-    .map(Finder::new)
-});
+/// What in a line says whether it needs parsing. A quoted word inside a JSON string has its quotes
+/// escaped, and so is not found.
+#[derive(Clone, Copy)]
+enum Mark {
+    Queue,
+    User,
+    ToolResult,
+    Text,
+    Uuid,
+    /// A tool's result that may hold what a person typed: a rejection, or answers.
+    Reply,
+}
+
+const MARKS: [(&str, Mark); 7] = [
+    (r#""queue"#, Mark::Queue),
+    (r#""user""#, Mark::User),
+    (r#"tool_result""#, Mark::ToolResult),
+    (r#""text""#, Mark::Text),
+    (r#""uuid""#, Mark::Uuid),
+    (r#""questions""#, Mark::Reply),
+    // The end of "this tool use". A mark that starts with a common word slows the search.
+    ("ool use", Mark::Reply),
+];
+
+/// One pass finds all marks. A processor without vector instructions has none, and parses every line.
+static SEARCHER: LazyLock<Option<Searcher>> =
+    LazyLock::new(|| Searcher::new(MARKS.map(|(text, _)| text)));
 
 impl Reader for Claude {
     fn may_matter(&mut self, line: &[u8]) -> bool {
-        let [queue, user, tool_result, text, rejection, questions, uuid] = &*MARKS;
-        if user.find(line).is_none() {
-            return queue.find(line).is_some();
+        let Some(searcher) = &*SEARCHER else {
+            return true;
+        };
+        let (mut has_user, mut has_output, mut may_be_typed) = (false, false, false);
+        let mut uuid = None;
+        for found in searcher.find_iter(line) {
+            let (before, after) = (&line[..found.start()], &line[found.end()..]);
+            match MARKS[found.pattern()].1 {
+                Mark::Queue => return true,
+                Mark::User => has_user = true,
+                Mark::ToolResult => has_output |= json::ends_in_type(before),
+                Mark::Text => may_be_typed |= json::value_after(after).is_some(),
+                Mark::Reply => may_be_typed = true,
+                Mark::Uuid => {
+                    if let Some(value) = json::value_after(after) {
+                        // Of two, only parsing tells which is the record's own.
+                        may_be_typed |= uuid.replace(value).is_some();
+                    }
+                }
+            }
+            if has_user && may_be_typed {
+                return true;
+            }
         }
         // Most of a history is tool output, which comes back as the user's.
-        let is_block = |at: usize| {
-            line[..at]
-                .trim_ascii_end()
-                .strip_suffix(b":")
-                .is_some_and(|before| before.trim_ascii_end().ends_with(br#""type""#))
-        };
-        let only_output = line.ends_with(b"}")
-            && tool_result.find_iter(line).any(is_block)
-            && json::values_of(text, line).next().is_none()
-            && [rejection, questions, queue]
-                .iter()
-                .all(|mark| mark.find(line).is_none());
-        if !only_output {
-            return true;
+        if !(has_user && has_output && line.ends_with(b"}")) {
+            return has_user;
         }
         // Its uuid may still make a later record a repeat.
-        let mut uuids = json::values_of(uuid, line).map(|value| {
-            value
-                .strip_prefix(b"\"")?
-                .split(|byte| *byte == b'"')
-                .next()
-        });
-        match (uuids.next(), uuids.next()) {
-            (None, _) => false,
-            (Some(Some(only)), None) if !only.contains(&b'\\') => {
-                self.skipped_uuids.insert(self.hasher.hash_one(only));
-                false
-            }
-            _ => true,
+        match uuid.map(json::plain_string) {
+            Some(None) => return true,
+            Some(Some(uuid)) => _ = self.skipped_uuids.insert(self.hasher.hash_one(uuid)),
+            None => {}
         }
+        false
     }
 
     fn is_unsure(&self) -> bool {

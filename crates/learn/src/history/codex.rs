@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
+use aho_corasick::packed::Searcher;
 
 use super::codex_questions::{Questions, Typed};
 use super::json::{self, Object};
@@ -24,29 +24,24 @@ pub struct Codex {
     asked: Questions,
 }
 
-static MARKS: LazyLock<[Finder; 5]> = LazyLock::new(|| {
-    [
+/// A line with none of these needs no parsing. A processor without vector instructions has no
+/// searcher, and parses every line.
+static MARKS: LazyLock<Option<Searcher>> = LazyLock::new(|| {
+    Searcher::new([
         r#""user"#,
         r#""UserMessage""#,
         r#""session_meta""#,
         r#""questions""#,
-        "user_",
-    ]
-    .map(Finder::new)
+        // These three start within "user_", since a common word at the start slows the search.
+        "r_note:",
+        r#"r_input""#,
+        r#"r_input_async""#,
+    ])
 });
 
 impl Reader for Codex {
     fn may_matter(&mut self, line: &[u8]) -> bool {
-        let [user, completed, meta, questions, asking] = &*MARKS;
-        let asks = |at: usize| {
-            let ends = ["user_note:", "user_input\"", "user_input_async\""];
-            ends.iter()
-                .any(|end| line[at..].starts_with(end.as_bytes()))
-        };
-        [user, completed, meta, questions]
-            .iter()
-            .any(|mark| mark.find(line).is_some())
-            || asking.find_iter(line).any(asks)
+        MARKS.as_ref().is_none_or(|it| it.find(line).is_some())
     }
 
     fn record(&mut self, record: &Object, turns: &mut Turns) {

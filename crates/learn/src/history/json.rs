@@ -3,7 +3,6 @@
 
 use std::fmt;
 
-use memchr::memmem::Finder;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -73,17 +72,27 @@ pub fn texts(blocks: &[Object], kind: &str) -> Vec<String> {
         .collect()
 }
 
-/// What follows the colon, at each place where the quoted `key` is a key. The same word inside a
-/// string has its quotes escaped, so it is not found.
-pub fn values_of<'a>(key: &'a Finder, line: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-    key.find_iter(line).filter_map(|at| {
-        Some(
-            line[at + key.needle().len()..]
-                .trim_ascii_start()
-                .strip_prefix(b":")?
-                .trim_ascii_start(),
-        )
-    })
+/// What follows the colon, if the string that ends just before `rest` is a key.
+pub fn value_after(rest: &[u8]) -> Option<&[u8]> {
+    Some(
+        rest.trim_ascii_start()
+            .strip_prefix(b":")?
+            .trim_ascii_start(),
+    )
+}
+
+/// Whether `start` ends with the opening quote of a `type` field's value.
+pub fn ends_in_type(start: &[u8]) -> bool {
+    (start.strip_suffix(b"\""))
+        .and_then(|it| it.trim_ascii_end().strip_suffix(b":"))
+        .is_some_and(|it| it.trim_ascii_end().ends_with(br#""type""#))
+}
+
+/// The string that `value` starts with, unless it has an escape.
+pub fn plain_string(value: &[u8]) -> Option<&[u8]> {
+    let inside = value.strip_prefix(b"\"")?;
+    let end = memchr::memchr2(b'"', b'\\', inside)?;
+    (inside[end] == b'"').then(|| &inside[..end])
 }
 
 /// A string in which half a surrogate pair is U+FFFD. serde_json refuses one in a `String`.

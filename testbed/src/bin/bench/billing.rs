@@ -17,6 +17,8 @@ const TIME_TO_REPLY: Duration = Duration::from_millis(300);
 const COMPARED_BYTES: usize = 200;
 /// What one further pass of one check may cost, as a multiple of reading the code once.
 const FURTHER_PASS_AIM: f64 = 0.5;
+const PULL_REQUEST_FILES: usize = 8;
+const PULL_REQUEST_LINES: usize = 25;
 const REPORT: &str = "# Report\n\nNothing is wrong.\n";
 
 /// Texts by their paths from the repository's root.
@@ -68,6 +70,9 @@ pub fn run() {
             Bill::of(&requests),
             Bill::of(&audit(&env, agent.flags(), &edited, &checks)),
         );
+        let changed = start_a_pull_request(&env, &source);
+        let flags = [agent.flags(), &["--no-cache", "--base", "HEAD"]].concat();
+        let pull_request = Bill::of(&audit(&env, &flags, &changed, &checks));
         let further_pass = (Bill::of(&two_passes).total - first.total) / once;
 
         print_row(label, &format!("{} requests", requests.len()));
@@ -85,6 +90,7 @@ pub fn run() {
                 aim.and(Some(0.2)),
                 "×",
             ),
+            ("  a pull request", pull_request.total / once, None, "×"),
             (
                 "  a further pass, each check",
                 further_pass / checks.len() as f64,
@@ -134,7 +140,7 @@ fn source() -> Files {
 }
 
 /// Sorted by path.
-fn files_in(folder: impl AsRef<Path>, extension: &str) -> Files {
+pub fn files_in(folder: impl AsRef<Path>, extension: &str) -> Files {
     let mut files = Files::new();
     for entry in fs::read_dir(Path::new(REPOSITORY).join(&folder)).unwrap() {
         let entry = entry.unwrap();
@@ -169,6 +175,22 @@ fn add_a_line(env: &TestEnv, source: &Files) -> (PathBuf, String) {
     let text = format!("{text}const ADDED_LATER: bool = true;\n");
     env.write(path, &text);
     (path.clone(), text)
+}
+
+/// Undoes any edit, adds lines to files of all sizes, and gives those as they are then.
+fn start_a_pull_request(env: &TestEnv, source: &Files) -> Files {
+    env.git(["checkout", "--quiet", "."]);
+    let mut by_size = Vec::from_iter(source);
+    by_size.sort_by_key(|(_, text)| text.len());
+    let line = |n| format!("const ADDED_IN_THIS_PULL_REQUEST_{n}: usize = {n};\n");
+    let added = String::from_iter((0..PULL_REQUEST_LINES).map(line));
+    let change = |n: usize| {
+        let (path, text) = by_size[(2 * n + 1) * by_size.len() / (2 * PULL_REQUEST_FILES)];
+        let text = format!("{text}{added}");
+        env.write(path, &text);
+        (path.clone(), text)
+    };
+    (0..PULL_REQUEST_FILES).map(change).collect()
 }
 
 /// The requests of one run, which has to be complete and to show each of `files` for every check.

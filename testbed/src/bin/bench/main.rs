@@ -22,6 +22,7 @@ mod source;
 mod staged;
 mod sweep_night;
 mod tokens;
+mod transcripts;
 mod vm_start;
 
 use std::process::ExitCode;
