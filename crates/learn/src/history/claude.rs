@@ -36,14 +36,15 @@ enum Mark {
     Reply,
 }
 
-const MARKS: [(&str, Mark); 7] = [
-    (r#""queue"#, Mark::Queue),
+const MARKS: [(&str, Mark); 8] = [
+    (r#""queue-operation""#, Mark::Queue),
+    (r#""queued_command""#, Mark::Queue),
     (r#""user""#, Mark::User),
-    (r#"tool_result""#, Mark::ToolResult),
     (r#""text""#, Mark::Text),
     (r#""uuid""#, Mark::Uuid),
     (r#""questions""#, Mark::Reply),
-    // The end of "this tool use". A mark that starts with a common word slows the search.
+    // The ends of "tool_result" and "this tool use". A common word at the start slows the search.
+    (r#"_result""#, Mark::ToolResult),
     ("ool use", Mark::Reply),
 ];
 
@@ -63,7 +64,11 @@ impl Reader for Claude {
             match MARKS[found.pattern()].1 {
                 Mark::Queue => return true,
                 Mark::User => has_user = true,
-                Mark::ToolResult => has_output |= json::ends_in_type(before),
+                Mark::ToolResult => {
+                    has_output |= before
+                        .strip_suffix(b"\"tool")
+                        .is_some_and(json::ends_in_type)
+                }
                 Mark::Text => may_be_typed |= json::value_after(after).is_some(),
                 Mark::Reply => may_be_typed = true,
                 Mark::Uuid => {
@@ -314,7 +319,7 @@ fn note_actions(record: &Object, turns: &mut Turns) {
     for block in message.objects("content") {
         match (block.text("text"), block.text("name"), block.raw("input")) {
             (Some(text), ..) => turns.act("said", &text),
-            (_, Some(tool), Some(input)) => turns.act(&tool, input.get()),
+            (_, Some(tool), Some(input)) => turns.act(&tool, input),
             _ => {}
         }
     }

@@ -174,7 +174,7 @@ fn notes(output: &str) -> Vec<String> {
     answers.sort_by(|(a, _), (b, _)| a.cmp(b));
     let given = answers
         .iter()
-        .filter_map(|(_, answer)| Object::parse(answer.get())?.list("answers"))
+        .filter_map(|(_, answer)| Object::parse(answer)?.list("answers"))
         .flatten();
     given
         .filter_map(|answer| {

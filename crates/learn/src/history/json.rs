@@ -1,22 +1,34 @@
 //! JSON that is looked into rather than loaded, since most of a record is images and tool output.
 //! A field of the wrong type counts as absent.
 
+use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{Deserialize, Deserializer, IgnoredAny, Visitor};
 
-/// A JSON object whose values have not been parsed yet.
+use super::split;
+
+/// A JSON object whose values are valid, but have not been parsed yet.
 #[derive(Default)]
-pub struct Object<'a>(pub Vec<(String, &'a RawValue)>);
+pub struct Object<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
 
 impl<'a> Object<'a> {
     /// `None` unless the text is exactly one object.
     pub fn parse(text: &'a str) -> Option<Self> {
-        serde_json::from_str(text).ok()
+        serde_json::from_str::<IgnoredAny>(text).ok()?;
+        Self::of(text.trim_ascii_start())
     }
 
-    pub fn raw(&self, key: &str) -> Option<&'a RawValue> {
+    fn of(value: &'a str) -> Option<Self> {
+        let mut items = value.starts_with('{').then(|| split::items(value))?;
+        let mut fields = Vec::with_capacity(16);
+        while let Some((key, value)) = items.next().zip(items.next()) {
+            fields.push((string(key)?, value));
+        }
+        Some(Self(fields))
+    }
+
+    pub fn raw(&self, key: &str) -> Option<&'a str> {
         self.0
             .iter()
             .rfind(|(name, _)| name == key)
@@ -28,39 +40,40 @@ impl<'a> Object<'a> {
     }
 
     pub fn is(&self, key: &str, value: &str) -> bool {
-        self.text(key).is_some_and(|text| text == value)
+        self.raw(key).and_then(string).is_some_and(|it| it == value)
     }
 
     pub fn flag(&self, key: &str) -> bool {
-        self.raw(key).is_some_and(|value| value.get() == "true")
+        self.raw(key) == Some("true")
     }
 
     /// An empty one, if it is absent.
     pub fn object(&self, key: &str) -> Self {
-        self.raw(key)
-            .and_then(|value| Self::parse(value.get()))
-            .unwrap_or_default()
+        self.raw(key).and_then(Self::of).unwrap_or_default()
     }
 
-    pub fn list(&self, key: &str) -> Option<Vec<&'a RawValue>> {
-        serde_json::from_str(self.raw(key)?.get()).ok()
+    pub fn list(&self, key: &str) -> Option<Vec<&'a str>> {
+        let list = self.raw(key).filter(|value| value.starts_with('['))?;
+        Some(split::items(list).collect())
     }
 
     pub fn objects(&self, key: &str) -> Vec<Self> {
-        self.list(key)
-            .into_iter()
-            .flatten()
-            .filter_map(|item| Self::parse(item.get()))
-            .collect()
+        let items = self.list(key).into_iter().flatten();
+        items.filter_map(Self::of).collect()
     }
 }
 
-pub fn text(value: &RawValue) -> Option<String> {
-    value.get().starts_with('"').then(|| {
-        serde_json::from_str(value.get())
-            .ok()
-            .map(|Lenient(text)| text)
-    })?
+pub fn text(value: &str) -> Option<String> {
+    string(value).map(Cow::into_owned)
+}
+
+fn string(value: &str) -> Option<Cow<'_, str>> {
+    let inside = value.strip_prefix('"')?.strip_suffix('"')?;
+    if !inside.contains('\\') {
+        return Some(inside.into());
+    }
+    let Lenient(text) = serde_json::from_str(value).ok()?;
+    Some(text.into())
 }
 
 /// The texts of the blocks of this type.
@@ -81,10 +94,11 @@ pub fn value_after(rest: &[u8]) -> Option<&[u8]> {
     )
 }
 
-/// Whether `start` ends with the opening quote of a `type` field's value.
+/// Whether the value of a `type` field comes after `start`.
 pub fn ends_in_type(start: &[u8]) -> bool {
-    (start.strip_suffix(b"\""))
-        .and_then(|it| it.trim_ascii_end().strip_suffix(b":"))
+    start
+        .trim_ascii_end()
+        .strip_suffix(b":")
         .is_some_and(|it| it.trim_ascii_end().ends_with(br#""type""#))
 }
 
@@ -121,27 +135,5 @@ impl<'de> Deserialize<'de> for Lenient {
             }
         }
         source.deserialize_bytes(Bytes)
-    }
-}
-
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        struct Fields;
-        impl<'de> Visitor<'de> for Fields {
-            type Value = Object<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Object<'de>, A::Error> {
-                let mut fields = Vec::new();
-                while let Some((Lenient(key), value)) = source.next_entry()? {
-                    fields.push((key, value));
-                }
-                Ok(Object(fields))
-            }
-        }
-        source.deserialize_map(Fields)
     }
 }

@@ -9,6 +9,7 @@ mod codex_questions;
 mod json;
 mod lines;
 mod markup;
+mod split;
 mod units;
 
 use std::io::{self, Read};
