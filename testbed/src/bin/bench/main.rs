@@ -10,6 +10,7 @@ mod history;
 mod hook;
 mod instant;
 mod large_project;
+mod large_report;
 mod layer;
 mod lint;
 mod many;
@@ -42,6 +43,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("layer", layer::run),
     ("large-project", large_project::run),
     ("many-findings", many_findings::run),
+    ("large-report", large_report::run),
     ("bytes-sent", tokens::bytes_sent),
     ("shared-prefix", tokens::shared_prefix),
     ("billing", billing::run),
