@@ -5,7 +5,9 @@ mod comments;
 mod diffs;
 mod documents;
 mod output;
+mod projects;
 mod records;
+mod replies;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
@@ -17,7 +19,9 @@ use self::comments::comments;
 use self::diffs::diffs;
 use self::documents::{documents, lint_places_faults};
 use self::output::output;
+use self::projects::projects;
 use self::records::records;
+use self::replies::replies;
 use doublecheck_core::types::{AgentKind, Dimension, text};
 use doublecheck_core::workspace::config::Settings;
 use doublecheck_gate::hook::{Host, Payload};
@@ -45,6 +49,8 @@ pub const TARGETS: &[(&str, fn(&[u8]))] = &[
     ("documents", documents),
     ("output", output),
     ("broker", broker),
+    ("replies", replies),
+    ("projects", projects),
 ];
 
 fn ready<T>(future: impl Future<Output = T>) -> T {

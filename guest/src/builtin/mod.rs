@@ -11,6 +11,8 @@ mod complaint;
 mod conversation;
 mod fallback;
 mod format;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod model_name;
 mod process;
 mod reply;

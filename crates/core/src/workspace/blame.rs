@@ -87,3 +87,8 @@ fn first_entry(listing: &str) -> Option<(LineCommit, bool)> {
     };
     Some((commit, headers.contains(&"boundary")))
 }
+
+#[cfg(fuzzing)]
+pub fn read_blame(listing: &str) -> Option<(LineCommit, bool)> {
+    first_entry(listing)
+}

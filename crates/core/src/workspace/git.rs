@@ -436,3 +436,8 @@ pub fn records(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
         .split(|byte| *byte == 0)
         .filter(|record| !record.is_empty())
 }
+
+#[cfg(fuzzing)]
+pub fn read_config(listing: &[u8]) -> Vec<(String, String)> {
+    parse_config(listing)
+}

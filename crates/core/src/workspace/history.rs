@@ -117,3 +117,8 @@ impl Git {
         Ok(commits)
     }
 }
+
+#[cfg(fuzzing)]
+pub fn read_commit(line: &str) -> Option<Commit> {
+    Commit::parse(line)
+}

@@ -52,7 +52,10 @@ pub use walk::is_ignored;
 
 #[cfg(fuzzing)]
 pub mod fuzzing {
+    pub use super::blame::read_blame;
     pub use super::diff::LineDiff;
+    pub use super::git::read_config;
+    pub use super::history::read_commit;
     pub use super::notebook::source as notebook_source;
 }
 

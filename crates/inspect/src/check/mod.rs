@@ -71,6 +71,7 @@ pub use turn::{
 
 #[cfg(fuzzing)]
 pub mod fuzzing {
+    pub use super::files::read_attributes;
     pub use super::identity::BaselineFile;
     pub use super::judge::suppression::{comments, split_by_age};
 }

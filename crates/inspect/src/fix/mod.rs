@@ -21,6 +21,8 @@ use anyhow::Result;
 pub use self::apply::{Applied, apply, finish_interrupted};
 pub use self::build::build;
 pub use self::dry_run::{FixOutlook, PlannedFix, dry_run};
+#[cfg(fuzzing)]
+pub use self::refusal::fuzzing;
 pub(crate) use self::refusal::suppression_in;
 pub use self::refusal::{Protected, Refusal};
 use self::rounds::Session;

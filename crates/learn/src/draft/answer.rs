@@ -339,3 +339,8 @@ impl DraftRules<'_> {
 fn name_of(item: &Value) -> String {
     one_line(item["name"].as_str().unwrap_or_default(), 80)
 }
+
+#[cfg(fuzzing)]
+pub fn is_slug(name: &str) -> bool {
+    require_slug(name).is_ok()
+}

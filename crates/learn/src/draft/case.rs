@@ -178,3 +178,11 @@ fn require_in_scope(case: &CaseFile, project: &Project, header: &Header) -> Resu
         "{outside} the check's scope, by `paths`, `exclude` or `contains`, or for being generated, vendored or excluded by the project"
     )
 }
+
+#[cfg(fuzzing)]
+pub fn edited(recipe: &str, real: &str) -> Option<String> {
+    let file: FileRecipe = serde_json::from_str(recipe).ok()?;
+    let text = file.edit(real).ok()?;
+    new_lines(&file.path, real, &text).ok()?;
+    Some(text)
+}

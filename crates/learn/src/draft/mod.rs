@@ -21,6 +21,8 @@ pub use self::standard::Standard;
 
 #[cfg(fuzzing)]
 pub mod fuzzing {
+    pub use super::answer::is_slug;
+    pub use super::case::edited;
     pub use super::front_matter::{from_the_root, globs, split};
     pub use super::header::write as write_header;
 }

@@ -23,6 +23,11 @@ use doublecheck_core::types::redact::redact;
 use doublecheck_core::types::text::one_line;
 use doublecheck_core::workspace::files;
 
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use super::json::Object;
+}
+
 /// How much of what the assistant did is kept before each turn.
 const MAX_ACTIONS: usize = 40;
 const MAX_ACTION_CHARS: usize = 1200;

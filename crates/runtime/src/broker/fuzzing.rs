@@ -1,7 +1,12 @@
-//! The fuzz target of the broker's readers, which are private to it. It opens no connection.
+//! The fuzz targets of the broker's readers, which are private to it. It opens no connection.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, stream};
+use hyper::header::HeaderValue;
 use hyper::{HeaderMap, Response, StatusCode};
 use serde_json::Value;
 use url::{Host, Url};
@@ -9,10 +14,11 @@ use url::{Host, Url};
 use super::headers::CustomHeaders;
 use super::meter::Meter;
 use super::network::Proxy;
+use super::reply::{Reply, Silence};
 use super::unambiguous::Unambiguous;
-use super::{cloud, credential, egress, request};
-use crate::dialect::{self, Api};
-use doublecheck_core::types::{Environment, ModelRule};
+use super::{cloud, credential, egress, request, retry_after};
+use crate::dialect::{self, Api, Progress};
+use doublecheck_core::types::{Environment, ModelRule, Network, Usage};
 
 const APIS: [Api; 3] = [Api::Messages, Api::Responses, Api::Chat];
 
@@ -125,4 +131,92 @@ fn settings(text: &str) {
     if let Some(Host::Domain(name)) = egress::parse_allowed_host(text) {
         assert!(name == name.to_lowercase() && !name.contains(['*', '/', ':', '@']));
     }
+}
+
+/// A reply that is passed on is whole and charged, a stream that is refused before any output is
+/// free, and the chunks do not decide which of the two it is.
+pub fn relay(bytes: &[u8]) {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_time().build().unwrap();
+    for api in APIS {
+        let is_refused = |size: usize| runtime.block_on(is_refused_at_once(api, bytes, size));
+        assert_eq!(is_refused(usize::MAX), is_refused(bytes.len() % 61 + 1));
+    }
+}
+
+async fn is_refused_at_once(api: Api, bytes: &[u8], size: usize) -> bool {
+    let charged = Arc::new(AtomicBool::new(false));
+    let flag = charged.clone();
+    let charge: Box<dyn FnMut(Usage) + Send> =
+        Box::new(move |_: Usage| flag.store(true, Ordering::Relaxed));
+    let meter = Meter::new(api.dialect(), 400, None, charge);
+    let chunks: Vec<std::io::Result<Bytes>> = (bytes.chunks(size))
+        .map(|chunk| Ok(Bytes::copy_from_slice(chunk)))
+        .collect();
+    let silence = Silence {
+        limit: Duration::from_secs(300),
+        is_streamed: true,
+    };
+    // A key this short is left in the stream.
+    let token = credential::Token::new("made-up", "the fuzzer").unwrap();
+    let mut reply = Reply::new(
+        api.dialect(),
+        stream::iter(chunks),
+        token,
+        silence,
+        Some(meter),
+    );
+    let held = reply.hold(Progress::Output, || ()).await;
+    if let Err(trouble) = held {
+        drop(reply);
+        let is_document = bytes.trim_ascii_start().starts_with(b"{");
+        assert!(is_document || charged.load(Ordering::Relaxed) == trouble.is_after_output);
+        return !trouble.is_after_output;
+    }
+    let chunks: Vec<std::io::Result<Bytes>> = reply.into_stream(|_| false).collect().await;
+    let mut passed = Vec::<u8>::new();
+    for chunk in chunks {
+        passed.extend_from_slice(&chunk.unwrap());
+    }
+    assert!(passed.as_slice() == bytes && charged.load(Ordering::Relaxed));
+    false
+}
+
+/// Whole seconds are read as they stand, and no `retry-after-ms` hides a `retry-after`.
+pub fn waits(bytes: &[u8]) {
+    let Ok(value) = HeaderValue::from_bytes(bytes) else {
+        return;
+    };
+    let (mut headers, now) = (HeaderMap::new(), jiff::Timestamp::UNIX_EPOCH);
+    headers.insert("retry-after", value.clone());
+    let wait = retry_after(&headers, now);
+    if let Ok(seconds) = value.to_str().unwrap_or_default().trim().parse::<u32>() {
+        assert_eq!(wait, Some(Duration::from_secs(u64::from(seconds))));
+    }
+    headers.insert("retry-after", HeaderValue::from_static("7"));
+    headers.insert("retry-after-ms", value);
+    assert!(retry_after(&headers, now).is_some());
+}
+
+/// A rule allows its host or, with a wildcard, only the names below it. A port allows no other.
+pub fn host_rule(text: &str) {
+    let Ok(policy) = egress::AllowedHosts::new(Network::Model, &[text.to_owned()]) else {
+        return;
+    };
+    let (host, only_port) = policy.listed().next().unwrap();
+    let (port, is_wild) = (only_port.unwrap_or(443), text.trim().starts_with("*."));
+    let allows = |host: &Host, port: u16| policy.judge_name(host, port).is_ok();
+    assert_eq!(allows(&host, port), !is_wild);
+    let mut covered = host.clone();
+    if let Host::Domain(name) = &host {
+        let below: Host = Host::Domain(format!("a.{name}"));
+        assert_eq!(allows(&below, port), is_wild);
+        assert!(!allows(&Host::Domain(format!("a{name}")), port));
+        assert_eq!(only_port.is_some(), text.contains(':'));
+        if is_wild {
+            assert!(name.contains('.'));
+            covered = below;
+        }
+    }
+    assert_eq!(allows(&covered, port ^ 1), only_port.is_none());
 }

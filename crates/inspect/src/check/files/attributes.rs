@@ -112,6 +112,12 @@ fn attribute(word: &str) -> Option<(usize, Option<bool>)> {
     Some((NAMES.iter().position(|known| *known == name)?, value))
 }
 
+#[cfg(fuzzing)]
+pub fn read_attributes(folder: &str, text: &str) -> Result<Attributes> {
+    let file = (folder.to_owned(), text.to_owned());
+    Attributes::parse(String::new(), std::iter::once(file))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -18,6 +18,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 
+#[cfg(fuzzing)]
+pub use self::attributes::read_attributes;
 pub use self::earlier::Earlier;
 pub use self::exclusion::{Exclusions, FileRole, can_be_shown};
 pub use self::omitted::Omitted;

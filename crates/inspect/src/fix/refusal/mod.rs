@@ -1,6 +1,8 @@
 //! The patches that are never taken, however well they would verify. Each reason says what to do
 //! instead, because the agent gets it for its second try.
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod suppressions;
 mod test_settings;
 

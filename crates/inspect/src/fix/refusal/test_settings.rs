@@ -180,3 +180,17 @@ fn tool_sections(text: &str) -> Vec<&str> {
     };
     text.lines().filter(counts).collect()
 }
+
+#[cfg(fuzzing)]
+pub fn changes_settings(name: &str, before: &str, after: &str) -> bool {
+    let settings = TestSettings {
+        words: BTreeSet::new(),
+        build_files: Globs::default(),
+    };
+    let change = FileChange {
+        path: name.into(),
+        before: before.into(),
+        after: after.into(),
+    };
+    settings.changed_key(name, &change).is_some()
+}

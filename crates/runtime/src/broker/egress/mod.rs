@@ -22,7 +22,7 @@ use super::{Body, error_reply};
 use doublecheck_core::types::{Environment, Hinted, Network};
 
 #[cfg(fuzzing)]
-pub use self::policy::parse_host as parse_allowed_host;
+pub use self::policy::{EgressPolicy as AllowedHosts, parse_host as parse_allowed_host};
 
 /// Where only the proxy can look names up, the host's own question may get no answer at all.
 const LOOKUP_DEADLINE_BEHIND_PROXY: Duration = Duration::from_secs(5);
