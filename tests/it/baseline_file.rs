@@ -43,6 +43,21 @@ fn paths(env: &TestEnv) -> Vec<String> {
 }
 
 #[test]
+fn a_known_finding_that_is_dismissed_is_no_longer_open() {
+    let env = accepted();
+    let findings = check(&env, &[], 0).result["findings"].clone();
+    let id = findings[1]["fingerprint"].as_str().unwrap();
+    env.run(["dismiss", id, "--reason=Meant."]).expect_code(0);
+    env.commit("Dismiss");
+    env.write("c.js", "fine();\n");
+    let text = check(&env, &["--base=HEAD"], 0).stdout;
+    assert!(text.contains("earlier runs: a.js:3 [errors]\n"), "{text}");
+    assert!(text.contains("1 still open"), "{text}");
+    let junit = env.run(["report", "--format=junit"]).expect_code(0).stdout;
+    assert!(junit.contains("a.js") && !junit.contains("b.js"), "{junit}");
+}
+
+#[test]
 fn runs_use_it_by_default_and_a_copy_of_a_known_line_is_new() {
     let env = accepted();
     let (text, checked) = (env.read(FILE), check(&env, &[], 0));

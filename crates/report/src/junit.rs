@@ -60,7 +60,7 @@ fn case(run: &Run, suite: &str, check: &CheckResult) -> TestCase {
     let labelled = aside
         .into_iter()
         .map(|it| (published::state(it), it))
-        .chain(check.open.iter().map(|it| ("open".into(), it)))
+        .chain(published::open(check).map(|it| ("open".into(), it)))
         .chain(check.fixed.iter().map(|it| ("fixed".into(), it)));
     let notes = labelled.map(|(label, it)| {
         let waived = published::waiver(it).map(|waiver| format!(" ({})", fix::waived(waiver)));

@@ -165,7 +165,10 @@ fn check(check: &CheckResult) -> String {
     let labels: Vec<_> = check.findings.iter().map(published::state).collect();
     let tallies = ["new", "known", "suppressed", "refuted", "unfounded"]
         .map(|name| (labels.iter().filter(|label| *label == name).count(), name));
-    let earlier = [(check.fixed.len(), "fixed"), (check.open.len(), "open")];
+    let earlier = [
+        (check.fixed.len(), "fixed"),
+        (published::open(check).count(), "open"),
+    ];
     for (number, name) in tallies.into_iter().chain(earlier) {
         notes.extend((number > 0).then(|| format!("{number} {name}")));
     }

@@ -23,6 +23,11 @@ pub fn new_findings(run: &Run) -> Vec<Found<'_>> {
     found
 }
 
+/// The earlier findings that this run left open, without those that have been dismissed since.
+pub fn open(check: &CheckResult) -> impl Iterator<Item = &Finding> + Clone {
+    (check.open.iter()).filter(|it| it.state != FindingState::Suppressed || waiver(it).is_some())
+}
+
 /// Every finding that still stands, most severe first. A service that compares reports takes a
 /// missing one for fixed, so known ones are here, and the baseline's that stay open.
 pub fn standing(run: &Run) -> Vec<Found<'_>> {

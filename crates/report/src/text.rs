@@ -66,7 +66,7 @@ pub fn render(run: &Run, terminal: TerminalStyle) -> String {
 fn open_elsewhere(run: &Run) -> Option<String> {
     run.base.as_ref()?;
     let mut open: Vec<_> = (run.checks.iter())
-        .flat_map(|check| check.open.iter().map(move |finding| (check, finding)))
+        .flat_map(|check| published::open(check).map(move |finding| (check, finding)))
         .collect();
     open.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.severity));
     let mut names: Vec<_> = (open.iter().take(MAX_OPEN_ELSEWHERE))
@@ -114,7 +114,7 @@ pub fn summary(run: &Run) -> String {
             .join(", ")
     ));
     let new = same_place::new_findings(run).len();
-    let open: usize = run.checks.iter().map(|check| check.open.len()).sum();
+    let open = run.checks.iter().flat_map(published::open).count();
     let fixed: usize = run.checks.iter().map(|check| check.fixed.len()).sum();
     parts.extend(
         (run.count(Status::Skipped) == run.checks.len()).then(|| "nothing was inspected".into()),
@@ -332,7 +332,7 @@ fn check_lines(run: &Run, check: &CheckResult, terminal: TerminalStyle) -> Vec<S
         .map(|finding| aside(&published::state(finding), finding))
         .collect();
     // A run on a change has one line for those of all its checks.
-    let open = check.open.iter().filter(|_| run.base.is_none());
+    let open = published::open(check).filter(|_| run.base.is_none());
     notes.extend(
         open.clone()
             .take(MAX_OPEN)

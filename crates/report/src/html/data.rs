@@ -53,7 +53,7 @@ pub fn of(run: &Run) -> Vec<Data<'_>> {
             name: &check.name,
             findings: check.findings.iter().map(&mut entry).collect(),
             fixed: check.fixed.iter().map(&mut entry).collect(),
-            open: check.open.iter().map(&mut entry).collect(),
+            open: crate::published::open(check).map(&mut entry).collect(),
             jobs,
             more_jobs: check.jobs.len() - jobs.len(),
         }
