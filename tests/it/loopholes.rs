@@ -37,6 +37,19 @@ fn stray_bytes_do_not_take_source_out_of_review() {
 }
 
 #[test]
+fn many_excluded_files_of_a_change_are_named_by_their_folder() {
+    let env = on_a_branch();
+    for n in 0..30 {
+        env.write(format!("vendor/p{n}/a.js"), "evil(2);\n");
+    }
+    env.write("z.js", [0; 64]);
+    assert_eq!(judge(&env, QUICK, BASE, 0)["status"], "skipped");
+    let warning = env.last_run().json()["warnings"][0].to_string();
+    let named = "shown them: 30 files in vendor/ (vendored), z.js (binary)";
+    assert!(warning.contains(named), "{warning}");
+}
+
+#[test]
 fn committed_code_in_the_state_folder_is_reviewed() {
     let env = on_a_branch();
     let paths = [

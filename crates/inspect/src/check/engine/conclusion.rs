@@ -26,6 +26,8 @@ use doublecheck_core::types::{
 
 /// A longer list of excluded files is folded into folders.
 const MAX_EXCLUDED: usize = 300;
+/// The same for a warning, which is one line.
+const MAX_WARNED_OF: usize = 20;
 /// Of the files that an exploring agent did not read.
 const MAX_UNEXPLORED: usize = 1000;
 /// Of the agents whose verdicts are reused, the latest so many have their steps and notes shown.
@@ -285,7 +287,7 @@ impl Account {
             .filter(|(_, state)| *state != FileState::Inspected);
         let pending = pending.map(|(file, _)| subject.facts(file).path.clone());
         let coverage = Coverage {
-            excluded: fold(self.excluded(subject, inspection)),
+            excluded: fold(self.excluded(subject, inspection), MAX_EXCLUDED),
             explored: !inspection.check.shard,
             ..Coverage::default()
         };
@@ -432,7 +434,14 @@ impl Account {
         };
         let excluded = self.excluded(subject, inspection);
         let named = excluded.filter(|it| subject.change.is_some() || is_unreachable(it));
-        let named = name_some(named.map(|(path, reason)| format!("{path} ({reason})")));
+        let named = name_some(
+            fold(named, MAX_WARNED_OF)
+                .into_iter()
+                .map(|it| match it.files {
+                    1 => format!("{} ({})", it.path, it.reason),
+                    files => format!("{files} files in {} ({})", it.path, it.reason),
+                }),
+        );
         let warning = format!("{words}, so no model is shown them: {named}");
         let mut warnings = Vec::from_iter((!named.is_empty()).then_some(warning));
         warnings.extend((!self.sampled.is_empty()).then(|| {
@@ -444,7 +453,10 @@ impl Account {
 }
 
 /// Names files singly if they are few, and otherwise the deepest folders that keep the list short.
-fn fold<'a>(files: impl Iterator<Item = (&'a str, Exclusion)> + Clone) -> Vec<Excluded> {
+fn fold<'a>(
+    files: impl Iterator<Item = (&'a str, Exclusion)> + Clone,
+    most: usize,
+) -> Vec<Excluded> {
     let at_depth = |depth: usize| {
         let mut entries = BTreeMap::<_, (usize, &str)>::new();
         for (path, reason) in files.clone() {
@@ -454,7 +466,7 @@ fn fold<'a>(files: impl Iterator<Item = (&'a str, Exclusion)> + Clone) -> Vec<Ex
                 _ => &path[..ends.take(depth).last().unwrap_or(0)],
             };
             entries.entry((folder, reason)).or_insert((0, path)).0 += 1;
-            if entries.len() > MAX_EXCLUDED {
+            if entries.len() > most {
                 return None;
             }
         }
