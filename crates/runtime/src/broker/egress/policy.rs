@@ -144,6 +144,7 @@ pub fn parse_host(text: &str) -> Option<Host> {
     let host = Host::parse(text.strip_suffix('.').unwrap_or(text)).ok()?;
     let plain = |name: &str| {
         name.len() <= 253
+            && name.split('.').all(|label| !label.is_empty())
             && name
                 .bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
@@ -479,6 +480,8 @@ mod tests {
         for pattern in [
             "*",
             "*.com",
+            "*.com..",
+            "*..com",
             "https://a.example",
             "a.example/x",
             "a.example:x",
