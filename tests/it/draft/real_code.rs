@@ -88,6 +88,10 @@ fn a_case_that_does_not_rest_on_the_project_is_refused() {
                 "more than half",
             ),
             (
+                edit("long.js", &env.read("long.js"), &"a7();\n".repeat(200)),
+                "more than half",
+            ),
+            (
                 edit(SAMPLE_PATH, SAMPLE_FAULT, &lines("b", 20)),
                 "more than half",
             ),

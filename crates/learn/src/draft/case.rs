@@ -152,14 +152,14 @@ impl FileRecipe {
 fn new_lines<'a>(path: &str, real: &'a str, edited: &'a str) -> Result<Vec<&'a str>> {
     let lines = |text: &'a str| text.lines().map(str::trim).filter(|line| !line.is_empty());
     let [before, after] = [real, edited].map(|text| lines(text).collect::<HashSet<_>>());
-    let (kept, new): (Vec<_>, Vec<_>) = lines(edited).partition(|line| before.contains(line));
-    let lost = lines(real).filter(|line| !after.contains(line)).count();
+    let new = Vec::from_iter(lines(edited).filter(|line| !before.contains(line)));
+    let (kept, lost): (Vec<_>, Vec<_>) = lines(real).partition(|line| after.contains(line));
     ensure!(
         new.len() <= MAX_NEW_LINES,
         "the edits write more than {MAX_NEW_LINES} lines into `{path}`"
     );
     ensure!(
-        new.len().max(lost) <= kept.len().max(before.len().min(1)),
+        new.len().max(lost.len()) <= kept.len().max(before.len().min(1)),
         "the edits rewrite more than half of `{path}`; make them smaller, or choose a longer file"
     );
     Ok(new)
