@@ -89,7 +89,7 @@ pub fn run(args: FixArgs, env: &Environment) -> Result<Exit> {
     }
     if wanted == 0 {
         say(&printable(&format!(
-            "the run {} has no new finding to fix",
+            "the run {} has no new finding to fix; to fix a known one, name its id: `doublecheck fix ID`",
             finished.run.run
         )));
         match args.dry_run {
@@ -311,7 +311,7 @@ fn tell(fixed: &Fixed, applied: &[Option<Applied>], was_asked_to_apply: bool) {
     let untested = untested.filter(|fix| fix.tests == FixTests::NotRun).count();
     if untested > 0 {
         warn(&format!(
-            "the project's tests were not run for {}, so run them yourself, or show the sandbox their toolchain with `--mount`",
+            "the project's tests were not run for {}, so run them yourself; if `doublecheck test` can start them, `--mount` shows the sandbox their toolchain",
             count(untested, "finding")
         ));
     }

@@ -123,6 +123,13 @@ fn say_plan(plan: &MinePlan, min_turns: usize) {
         "{} transcripts: {pending} pending{limited}, {mined} mined, {below} below {min_turns} turns, {unreadable} unreadable",
         scanned.len()
     ));
+    let silent = (scanned.iter()).filter(|it| it.state == ScanState::Below && it.turns == 0);
+    if let (0, silent @ 1..) = (pending + mined, silent.count()) {
+        say(&format!(
+            "hint: there is nothing to mine. In {}, no prompt was typed by a person; those of `claude -p`, `codex exec` and subagents do not count. `doublecheck draft --from` needs no history",
+            count(silent, "conversation")
+        ));
+    }
 }
 
 fn list(scanned: &[Scanned], pending: &[&Scanned], format: Format) -> Result<()> {

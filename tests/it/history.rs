@@ -349,3 +349,14 @@ fn real_codex_writes_turns_only_when_a_person_types() {
         ["1. Always use tabs.", "2. Always use tables."]
     );
 }
+
+#[test]
+fn a_history_of_only_programs_says_why_there_is_nothing_to_mine() {
+    let env = TestEnv::new();
+    let record = json!({"type": "user", "entrypoint": "sdk-cli", "message": {"content": "Go."}});
+    env.write(format!("{PROJECTS}/p/headless.jsonl"), record.to_string());
+    let said = || env.run(["mine", "--dry-run"]).expect_code(0).stderr;
+    assert!(said().contains("In 1 conversation, no prompt was typed by a person"));
+    converse(&env, "p/typed", &["One.", "Two."]);
+    assert!(!said().contains("hint"));
+}

@@ -291,7 +291,7 @@ fn check_lines(run: &Run, check: &CheckResult, terminal: TerminalStyle) -> Vec<S
     let how = [
         passes.map(|passes| format!("; {passes} passes")),
         verifier.map(|model| format!("; verified by {}", printable(model))),
-        check.cached.then(|| ", cached".into()),
+        check.cached.then(|| "; cached".into()),
     ];
     let how = String::from_iter(how.into_iter().flatten());
     let extent = coverage::extent(&check.coverage);
