@@ -64,6 +64,8 @@ fn the_deb_and_the_tarball_hold_a_working_program_and_its_manual() {
             "fish/vendor_completions.d/doublecheck.fish",
             "doc/doublecheck/LICENSE-MIT",
             "doc/doublecheck/LICENSE-APACHE",
+            "doc/doublecheck/examples/github.yml",
+            "doc/doublecheck/fixtures/shop/src/orders.js",
             "doublecheck/SKILL.md",
         ] {
             let size = env
