@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use super::manual::examples;
 use super::{print_json, print_line, warn};
 use crate::init::library;
 use crate::sharing::{Address, Outcome, Prefer, Sources};
-use doublecheck_core::types::{Environment, Exit, Hinted, hinted};
+use doublecheck_core::types::{Environment, Exit, Hinted};
 use doublecheck_core::workspace::Target;
 use doublecheck_inspect::check;
 
@@ -59,12 +59,13 @@ pub fn run(args: ChecksArgs, env: &Environment) -> Result<Exit> {
     let root = check::find_project(args.target.as_deref(), &args.checks_dir, env)?;
     if let Some(action) = &args.action {
         let target = Target::open(&root, env)?;
+        if matches!(action, Action::Add { wanted } if wanted.is_empty()) {
+            return list_library(args.format);
+        }
+        if matches!(args.format, Format::Json) {
+            warn("`--format json` is only for listing checks, so this prints text");
+        }
         return match action {
-            Action::Add { wanted } if wanted.is_empty() => list_library(args.format),
-            _ if matches!(args.format, Format::Json) => bail!(hinted(
-                "`--format json` is only for listing checks, so nothing was added or updated",
-                "run this again without `--format json`; `doublecheck checks --format json` then lists the project's checks",
-            )),
             Action::Add { wanted } => add(&target, wanted, env),
             Action::Update { sources, prefer } => update(&target, sources, *prefer, env),
         };

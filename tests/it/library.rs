@@ -8,19 +8,16 @@ use crate::eval::{inspect_case, scores};
 use crate::inspector::*;
 
 #[test]
-fn json_is_given_for_the_list_and_refused_for_a_change() {
+fn json_is_given_for_the_list_and_a_change_says_that_it_prints_text() {
     let env = TestEnv::new();
     let run = |words: &[&str]| env.run([&["checks", "--format", "json"], words].concat());
     let listed = run(&["add"]).expect_code(0).stdout;
     let listed: Vec<serde_json::Value> = serde_json::from_str(&listed).unwrap();
     assert!(listed.iter().any(|it| it["name"] == "swallowed-errors"));
     assert!(listed.iter().all(|it| it["description"].is_string()));
-    for words in [&["add", "swallowed-errors"][..], &["update"]] {
-        let output = run(words).expect_code(2);
-        assert!(output.stderr.contains("only for listing"), "{output}");
-        assert_eq!(output.stdout, "");
-    }
-    assert!(!env.path(".agents/checks/swallowed-errors.md").exists());
+    let output = run(&["add", "swallowed-errors"]).expect_code(0);
+    assert!(output.stderr.contains("only for listing"), "{output}");
+    assert!(env.path(".agents/checks/swallowed-errors.md").exists());
 }
 
 #[test]
