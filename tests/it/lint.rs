@@ -237,6 +237,7 @@ fn no_nesting_overflows_the_stack_or_hangs() {
             ("${a:-".repeat(40_000), "1 SHELL_UNPARSED"),
             ("$(')'".repeat(40_000), "1 SHELL_UNPARSED"),
             ("cat <<''".into(), ""),
+            (r#"<<("$(r)$((t)"#.into(), "1 SHELL_UNPARSED"),
         ],
     );
 }

@@ -1,6 +1,9 @@
 //! Runs `brush-parser`, with what it lacks made up between its two steps: a bound on nesting,
 //! `select`, `( (`, `esac)` and `for ((;;))`. Call it within [`crate::contained::run`].
 
+use std::panic;
+use std::sync::Once;
+
 use brush_parser::ast::Program;
 use brush_parser::{ParseError, ParserOptions, Token, TokenizerError, TokenizerOptions};
 
@@ -26,9 +29,27 @@ pub fn tokenize(text: &str) -> Result<Vec<Token>, ShellError> {
 /// Leaves out the line breaks at the end. Positions count characters, not bytes.
 pub fn tokenize_with(text: &str, options: &TokenizerOptions) -> Result<Vec<Token>, TokenizerError> {
     // The tokenizer never returns if the text ends on the line of a `<<''`.
-    let mut tokens = brush_parser::uncached_tokenize_str(&format!("{text}\n\n"), options)?;
+    let text = format!("{text}\n\n");
+    // It panics where a here-document takes the end of the text from an open `$(` or `${`.
+    silence_the_tokenizers_panics();
+    let mut tokens = panic::catch_unwind(|| brush_parser::uncached_tokenize_str(&text, options))
+        .unwrap_or(Err(TokenizerError::UnterminatedExpansion))?;
     while tokens.pop_if(|token| is(token, "\n")).is_some() {}
     Ok(tokens)
+}
+
+/// Any other panic is still reported.
+fn silence_the_tokenizers_panics() {
+    static SILENCED: Once = Once::new();
+    SILENCED.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            let file = panic.location().map_or("", |place| place.file());
+            if !(file.contains("brush-parser") && file.ends_with("tokenizer.rs")) {
+                report(panic);
+            }
+        }));
+    });
 }
 
 pub fn is(token: &Token, operator: &str) -> bool {
