@@ -98,10 +98,11 @@ pub fn run() {
 
 /// Writes the target, its checks and the calls, and gives the bytes of one conversation's calls.
 fn generate(env: &TestEnv) -> usize {
+    // Agents that explore wait for no other's first reply, so all of them can pause at once.
     for n in 0..SANDBOXES {
         env.add_check(
             &format!("c{n}"),
-            &format!("---\npaths: src\n---\nApply standard-{n}."),
+            &format!("---\npaths: src\nshard: false\n---\nApply standard-{n}."),
         );
     }
     let call = |system: &str, messages: &[Value]| {
