@@ -23,6 +23,8 @@ const REPORT: &str = "# Report\n\nNothing is wrong.\n";
 
 /// Texts by their paths from the repository's root.
 type Files = Vec<(PathBuf, String)>;
+/// What a prompt has to show: a file, the number of a line, and its start.
+type Rows = Vec<(PathBuf, usize, String)>;
 
 pub fn run() {
     let (source, checks) = (source(), files_in("checks", "md"));
@@ -60,11 +62,12 @@ pub fn run() {
             };
             reply.delay(TIME_TO_REPLY)
         });
-        let requests = audit(&env, agent.flags(), &source, &checks);
+        let all = rows_of(&source);
+        let requests = audit(&env, agent.flags(), &all, &checks);
         let flags = [agent.flags(), &["--no-cache", "--passes", "2"]].concat();
-        let two_passes = audit(&env, &flags, &source, &checks);
+        let two_passes = audit(&env, &flags, &all, &checks);
         assert_eq!(two_passes.len(), 2 * requests.len());
-        let edited = [add_a_line(&env, &source)];
+        let edited = rows_of(&[add_a_line(&env, &source)]);
         // Each bill starts from an empty cache: an edit comes more than minutes later.
         let (first, second) = (
             Bill::of(&requests),
@@ -177,8 +180,8 @@ fn add_a_line(env: &TestEnv, source: &Files) -> (PathBuf, String) {
     (path.clone(), text)
 }
 
-/// Undoes any edit, adds lines to files of all sizes, and gives those as they are then.
-fn start_a_pull_request(env: &TestEnv, source: &Files) -> Files {
+/// Undoes any edit, adds lines to files of all sizes, and gives those lines as a diff has them.
+fn start_a_pull_request(env: &TestEnv, source: &Files) -> Rows {
     env.git(["checkout", "--quiet", "."]);
     let mut by_size = Vec::from_iter(source);
     by_size.sort_by_key(|(_, text)| text.len());
@@ -186,20 +189,23 @@ fn start_a_pull_request(env: &TestEnv, source: &Files) -> Files {
     let added = String::from_iter((0..PULL_REQUEST_LINES).map(line));
     let change = |n: usize| {
         let (path, text) = by_size[(2 * n + 1) * by_size.len() / (2 * PULL_REQUEST_FILES)];
-        let text = format!("{text}{added}");
-        env.write(path, &text);
-        (path.clone(), text)
+        env.write(path, format!("{text}{added}"));
+        let numbered = (text.lines().count() + 1..).zip(added.lines());
+        numbered.map(|(number, line)| (path.clone(), number, format!("+{line}")))
     };
-    (0..PULL_REQUEST_FILES).map(change).collect()
+    (0..PULL_REQUEST_FILES).flat_map(change).collect()
 }
 
-/// The requests of one run, which has to be complete and to show each of `files` for every check.
-fn audit(
-    env: &TestEnv,
-    flags: &[&str],
-    files: &[(PathBuf, String)],
-    checks: &Files,
-) -> Vec<Request> {
+fn rows_of(files: &[(PathBuf, String)]) -> Rows {
+    let rows = files.iter().flat_map(|(path, text)| {
+        let numbered = (1..).zip(text.lines());
+        numbered.map(|(number, line)| (path.clone(), number, start(line).to_owned()))
+    });
+    rows.collect()
+}
+
+/// The requests of one run, which has to be complete and to show each of `rows` for every check.
+fn audit(env: &TestEnv, flags: &[&str], rows: &Rows, checks: &Files) -> Vec<Request> {
     let before = env.model.request_count();
     // The testbed's own wait would give up on so long a run.
     time(env.command([&["check"], flags].concat()));
@@ -216,12 +222,8 @@ fn audit(
         let shown: HashSet<_> = own
             .flat_map(|it| it.prompt.lines().filter_map(row))
             .collect();
-        for (path, text) in files {
-            let unseen = (1..)
-                .zip(text.lines().map(start))
-                .find(|line| !shown.contains(line));
-            assert_eq!(unseen, None, "{name} was not shown all of {path:?}");
-        }
+        let unseen = (rows.iter()).find(|(_, number, line)| !shown.contains(&(*number, &**line)));
+        assert_eq!(unseen, None, "{name} was not shown it");
     }
     requests
 }
