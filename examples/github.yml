@@ -5,6 +5,7 @@ name: doublecheck
 on:
   pull_request:
   # Inspects the whole tree, and leaves the baseline that pull requests are compared with.
+  # Name your default branch here.
   push:
     branches: [main]
 

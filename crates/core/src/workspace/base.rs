@@ -41,8 +41,8 @@ impl Base {
             ));
         };
         let Some(tip) = git.commit(reference)? else {
-            let fetch =
-                "fetch it first, as with `git fetch origin main`, and name it as `origin/main`";
+            let fetch = "name a branch that `git branch --all` lists; if it is only on the remote, \
+                         fetch it first, as with `git fetch origin main`, and name it as `origin/main`";
             bail!(hinted(
                 format!("`{reference}` is not a commit in this repository"),
                 git.advice(fetch)

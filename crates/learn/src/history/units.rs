@@ -67,7 +67,7 @@ fn claude_units(projects: &Path, warnings: &mut Vec<String>) -> Result<Vec<Conve
         projects.is_dir(),
         hinted(
             format!("no transcripts directory at {}", projects.display()),
-            "name Claude Code's history with `--projects`"
+            "name Claude Code's history with `--projects`; with none, `doublecheck draft --from` takes a sentence"
         )
     );
     let projects = std::path::absolute(projects)?;
