@@ -31,16 +31,18 @@ enum Mark {
     User,
     ToolResult,
     Text,
+    Message,
     Uuid,
     /// A tool's result that may hold what a person typed: a rejection, or answers.
     Reply,
 }
 
-const MARKS: [(&str, Mark); 8] = [
+const MARKS: [(&str, Mark); 9] = [
     (r#""queue-operation""#, Mark::Queue),
     (r#""queued_command""#, Mark::Queue),
     (r#""user""#, Mark::User),
     (r#""text""#, Mark::Text),
+    (r#""message""#, Mark::Message),
     (r#""uuid""#, Mark::Uuid),
     (r#""questions""#, Mark::Reply),
     // The ends of "tool_result" and "this tool use". A common word at the start slows the search.
@@ -70,6 +72,10 @@ impl Reader for Claude {
                         .is_some_and(json::ends_in_type)
                 }
                 Mark::Text => may_be_typed |= json::value_after(after).is_some(),
+                Mark::Message => {
+                    may_be_typed |=
+                        json::value_after(after).is_some_and(|it| !opens_with_blocks(it))
+                }
                 Mark::Reply => may_be_typed = true,
                 Mark::Uuid => {
                     if let Some(value) = json::value_after(after) {
@@ -200,6 +206,14 @@ impl Claude {
             turns.take_back(place);
         }
     }
+}
+
+/// Whether a message's content is plainly a list. A string there is typed, and has no mark.
+fn opens_with_blocks(message: &[u8]) -> bool {
+    let compact = message.iter().filter(|byte| !byte.is_ascii_whitespace());
+    [r#"{"role":"user","content":["#, r#"{"content":["#]
+        .iter()
+        .any(|opening| compact.clone().take(opening.len()).eq(opening.as_bytes()))
 }
 
 fn is_from_a_person(record: &Object, attachment: &Object) -> bool {

@@ -28,10 +28,11 @@ impl<'a> Object<'a> {
         Some(Self(fields))
     }
 
+    /// The first of a repeated key, since a scan decides by how a record opens.
     pub fn raw(&self, key: &str) -> Option<&'a str> {
         self.0
             .iter()
-            .rfind(|(name, _)| name == key)
+            .find(|(name, _)| name == key)
             .map(|(_, value)| *value)
     }
 

@@ -292,6 +292,24 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_typed_message_counts_whatever_else_its_record_holds() {
+        let output = r#"[{"type":"tool_result"}]"#;
+        for fields in [
+            format!(r#""message":{{"content":"Go.","other":{output}}}"#),
+            format!(r#""other":{output},"message":{{"role":"user","content":"Go."}}"#),
+            format!(
+                r#""other":{{"message":{{"content":{output}}}}},"message":{{"content":"Go."}}"#
+            ),
+            format!(r#""message":{{"content":"Go.","content":{output}}}"#),
+        ] {
+            let text = format!("{{}}\n{{\"type\":\"user\",{fields}}}\n{{}}\n");
+            let open = || Ok(text.as_bytes());
+            let read = read_from(open, TranscriptFormat::Claude, Depth::Count, false, true);
+            assert_eq!(read.unwrap().turn_count, 1, "{text}");
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
